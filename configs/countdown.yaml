@@ -1,0 +1,23 @@
+# Countdown on a 135M model, sized for a laptop's CPU.
+model:
+  learning_rate: 1.0e-5
+  rate_schedule: linear
+  kl_coef: 0.01
+  thinking: {min_tokens: 4, max_tokens: 16}
+  sampling: {max_new_tokens: 48}
+
+data:
+  task:
+    name: countdown
+    examples: 3
+    levels:
+      - {min_numbers: 2, max_numbers: 2, max_value: 20}
+      - {min_numbers: 2, max_numbers: 2, max_value: 50}
+      - {min_numbers: 3, max_numbers: 3, max_value: 20}
+  schedule:
+    class_path: gaussian
+    init_args: {mu_exp: 1.5, min_prob: 0.05}
+
+trainer:
+  max_steps: 100
+  val_check_interval: 25

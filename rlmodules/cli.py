@@ -1,0 +1,117 @@
+"""The command line: LightningCLI with `base.yaml` inheritance, named callbacks and a run folder."""
+
+import argparse
+import logging
+import signal
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import transformers
+import yaml
+from lightning import Callback, Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities import rank_zero_info
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
+
+from rlmodules.data import ProblemData
+from rlmodules.errors import ConfigError, RunError, require
+from rlmodules.module import ReinforcementModule
+from rlmodules.parser import Parser
+from rlmodules.registry import import_plugin
+from rlmodules.runs import SaveConfig, find_run
+from rlmodules.trainer import trainer_arguments
+
+BASE_CONFIG = Path(__file__).parent.parent / "configs" / "base.yaml"
+
+CALLBACKS = {
+    "metrics": "Writes metrics.csv.",
+    "rollouts": "Writes rollouts/.",
+    "checkpoints": "Writes checkpoints/.",
+    "export": "Writes final/.",
+    "hub": "Uploads final/ to the Hugging Face Hub.",
+    "progress": "Shows the run's progress.",
+    "summary": "Prints accuracy before and after, and where the files are.",
+}
+DISPLAYS = ("progress", "summary")
+
+
+class CLI(LightningCLI):
+    def __init__(self, args: list[str] | None = None) -> None:
+        require(BASE_CONFIG.is_file(), f"{BASE_CONFIG} is missing.")  # jsonargparse would go on without it
+        super().__init__(
+            ReinforcementModule,
+            ProblemData,
+            args=args,
+            parser_class=Parser,
+            parser_kwargs={command: {"default_config_files": [BASE_CONFIG]} for command in self.subcommands()},
+            save_config_callback=None,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    @staticmethod
+    def subcommands() -> dict[str, set[str]]:
+        return {name: skipped for name, skipped in LightningCLI.subcommands().items() if name != "predict"}
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        for name, does in CALLBACKS.items():
+            parser.add_argument(f"--callbacks.{name}", type=Callback | None, help=f"{does} Null removes it.")
+        parser.add_argument("--plugins", action=_Plugins, nargs="+", default=[], help="Python files to import first.")
+        parser.link_arguments("trainer.accumulate_grad_batches", "data.accumulate_grad_batches")
+        parser.link_arguments("trainer.gradient_clip_val", "model.gradient_clip_val")
+        parser.link_arguments("trainer.gradient_clip_algorithm", "model.gradient_clip_algorithm")
+
+    def _parse_ckpt_path(self) -> None:
+        """Our checkpoints hold no hyperparameters that could override the command line."""
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        config = yaml.safe_load(self._parser(self.subcommand).dump(self.config[self.subcommand], skip_none=False))
+        command = self.config_init[self.subcommand]
+        flags, fitting = dict(vars(command.trainer)), self.subcommand == "fit"
+        writes = fitting and not flags["fast_dev_run"]
+        self.run = find_run(config, command.ckpt_path, writes) if writes or command.ckpt_path else None
+        slots = [command.callbacks[name] for name in (CALLBACKS if writes else DISPLAYS) if command.callbacks[name]]
+        arguments = trainer_arguments(flags, slots)
+        if self.run:
+            arguments["default_root_dir"] = self.run.folder
+            command.ckpt_path = self.run.checkpoint
+        if self.run and writes:
+            config["trainer"]["precision"], config["ckpt_path"] = arguments["precision"], None
+            arguments["callbacks"].append(SaveConfig(self.run, config))
+        try:
+            return Trainer(**arguments | kwargs)
+        except ValueError as error:
+            raise ConfigError(str(error)) from error
+
+    def fit(self, **kwargs: Any) -> None:
+        trainer, run = self.trainer, self.run
+        if run and run.checkpoint and run.step >= self.datamodule.planned_steps(trainer):
+            rank_zero_info(f"Nothing to do: {run.checkpoint} has finished its {run.step} steps.")
+            return
+        trainer.fit(**kwargs)
+
+
+class _Plugins(argparse.Action):
+    """Imports the files while parsing, so that class paths after the flag can point into them."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        for file in values:
+            import_plugin(file)
+        namespace.plugins = [*(getattr(namespace, "plugins", None) or ()), *values]
+
+
+def main() -> None:
+    transformers.logging.disable_progress_bar()
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
+        lambda record: "Tip:" not in record.getMessage()
+    )
+    warnings.filterwarnings("ignore", message=".*(LeafSpec|`DataLoader`|ended before the epoch ended).*")
+    try:
+        CLI()
+    except (ConfigError, RunError, MisconfigurationException) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, RunError) else 2)
+    except SIGTERMException:  # Lightning would exit with 0
+        sys.exit(128 + signal.SIGTERM)

@@ -1,0 +1,79 @@
+"""Several ranks: FSDP2 through Lightning. `ddp` is the same code with shards of one rank, so nothing else syncs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from lightning.pytorch.strategies import ModelParallelStrategy, Strategy
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+
+from rlmodules import checkpoint_io
+from rlmodules.policy.copies import is_quantised
+from rlmodules.policy.scorers import Scorer
+
+T = TypeVar("T")
+
+
+def gather(items: list[T]) -> list[T]:
+    """Every rank's items, rank after rank."""
+    if not dist.is_initialized():
+        return items
+    lists: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(lists, items)
+    return [item for rank_items in lists for item in rank_items]
+
+
+class ShardedStrategy(ModelParallelStrategy):
+    """Data parallelism alone, with our checkpoint layout.
+
+    Args:
+        replicate: Keep whole weights, gradients and optimiser state on every rank.
+    """
+
+    def __init__(self, replicate: bool = False) -> None:
+        super().__init__(tensor_parallel_size=1)
+        self.replicate = replicate
+
+    def setup_environment(self) -> None:
+        self._data_parallel_size = self.num_nodes * self.num_processes
+        super().setup_environment()
+        self.mesh = self.device_mesh["data_parallel"]
+        if self.replicate:
+            names = ("replicate", "shard")
+            self.mesh = init_device_mesh(self.root_device.type, (self.world_size, 1), mesh_dim_names=names)
+
+    def shard(self, scorer: Scorer) -> None:
+        """One unit per decoder layer, and the rest in the root. A 4-bit base is small, and stays whole on each rank."""
+        quantised = {parameter for parameter in scorer.parameters() if is_quantised(parameter)}
+        blocks = scorer.model._no_split_modules or ()
+        layers = [module for module in scorer.modules() if type(module).__name__ in blocks]
+        for unit in *reversed(layers), scorer:
+            fully_shard(unit, mesh=self.mesh, reshard_after_forward=True, ignored_params=quantised)
+
+    # Lightning's own sharded checkpoints need the frozen weights, and do not open in one process.
+    # Ours are the plain state dicts, whose tensors happen to be sharded.
+
+    @property
+    def lightning_restore_optimizer(self) -> bool:
+        return True
+
+    def lightning_module_state_dict(self) -> dict[str, Any]:
+        return Strategy.lightning_module_state_dict(self)
+
+    def optimizer_state(self, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
+        return Strategy.optimizer_state(self, optimizer)
+
+    def load_model_state_dict(self, checkpoint: Mapping[str, Any], strict: bool = True) -> None:
+        Strategy.load_model_state_dict(self, checkpoint, strict)
+
+    def load_optimizer_state_dict(self, checkpoint: Mapping[str, Any]) -> None:
+        Strategy.load_optimizer_state_dict(self, checkpoint)
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], filepath: str | Path, storage_options: Any = None) -> None:
+        checkpoint_io.save_sharded(checkpoint, Path(self.broadcast(filepath)))
+
+    def load_checkpoint(self, checkpoint_path: str | Path, weights_only: bool | None = None) -> dict[str, Any]:
+        return checkpoint_io.load(Path(checkpoint_path), like=self.lightning_module_state_dict())

@@ -1,0 +1,3 @@
+from rlmodules.envs.environment import Environment, SingleTurn
+
+__all__ = ["Environment", "SingleTurn"]

@@ -1,0 +1,102 @@
+"""The plain data that every layer speaks."""
+
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, TypedDict
+
+Bias = dict[int, float]
+"""What the thinking budget added to the logits at one position, by token id. A ban is -inf."""
+
+
+class Message(TypedDict):
+    role: str
+    content: str
+
+
+@dataclass
+class Problem:
+    task: str
+    level: int
+    question: str
+    answer: str | None
+    metadata: dict[str, Any]
+
+
+@dataclass
+class Batch:
+    """The problems of one step or of one evaluation batch, over all ranks."""
+
+    problems: list[Problem]
+    start: int = 0
+    """The number of the first problem: evaluation counts on across batches."""
+
+
+@dataclass
+class Score:
+    correct: bool = False
+    reward: float | None = 0.0
+    """None if the verifier failed. Such an episode is counted, and left out of baselines and the loss."""
+    terms: dict[str, float] = field(default_factory=dict)
+    """The parts of the reward, before weighting."""
+    error: str | None = None
+
+
+@dataclass
+class Turn:
+    """One reply of the model: `token_ids[start:end]` of its episode."""
+
+    start: int
+    end: int
+    thinking_tokens: int = 0
+    forced_close: bool = False
+    truncated: bool = False
+
+
+@dataclass
+class Episode:
+    """One attempt at a problem, as a stream of tokens that only ever grows."""
+
+    problem: Problem
+    group: int
+    messages: list[Message] = field(default_factory=list)
+    """The prompt, with its worked examples, then the turns and what the environment said between them."""
+    turns: list[Turn] = field(default_factory=list)
+    score: Score = field(default_factory=Score)
+
+    # One entry per token of the stream.
+    token_ids: list[int] = field(default_factory=list)
+    logprobs: list[float | None] = field(default_factory=list)
+    """The sampler's log_softmax(logits / T), before any bias, top-k or top-p. None where nothing was sampled."""
+    trained: list[bool] = field(default_factory=list)
+    biases: list[Bias | None] = field(default_factory=list)
+
+    # One entry per trained token.
+    advantages: list[float] = field(default_factory=list)
+    reference_logprobs: list[float] = field(default_factory=list)
+
+    penalty: float = 0.0
+    """Taken off the reward before advantages are computed."""
+
+    def observe(self, token_ids: list[int]) -> None:
+        """Append tokens that the model reads but did not write."""
+        self.token_ids += token_ids
+        self.logprobs += [None] * len(token_ids)
+        self.trained += [False] * len(token_ids)
+        self.biases += [None] * len(token_ids)
+
+    @property
+    def trained_positions(self) -> list[int]:
+        return list(compress(range(len(self.trained)), self.trained))
+
+    @property
+    def advantage(self) -> float:
+        """The mean over trained tokens."""
+        return sum(self.advantages) / max(len(self.advantages), 1)
+
+    @property
+    def trainable(self) -> bool:
+        return self.score.reward is not None and any(self.trained)
+
+
+Group = list[Episode]
+"""The episodes of one problem in one step."""

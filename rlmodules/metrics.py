@@ -1,0 +1,103 @@
+"""What a step or an evaluation reports, overall and per level."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import nan
+from statistics import fmean
+from time import perf_counter
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+from rlmodules.episodes import Episode, Group
+from rlmodules.objectives import Tokens
+from rlmodules.objectives.kl import k3
+
+Metrics = dict[str, float]
+
+
+def prefixed(prefix: str, metrics: Metrics) -> Metrics:
+    return {f"{prefix}/{name}": value for name, value in metrics.items()}
+
+
+def episode_metrics(episodes: list[Episode]) -> Metrics:
+    """Means over episodes. One whose verifier failed has no reward, and counts as not correct."""
+    values: defaultdict[str, list[float]] = defaultdict(list)
+    for episode in episodes:
+        score, turns = episode.score, episode.turns
+        by_level = {"accuracy": float(score.correct)}
+        if score.reward is not None:
+            by_level["reward"] = score.reward
+            by_level |= prefixed("reward", score.terms)
+        if episode.advantages:
+            by_level |= {"advantage": episode.advantage, "abs_advantage": abs(episode.advantage)}
+        overall = {
+            "tokens": sum(turn.end - turn.start for turn in turns),
+            "thinking_tokens": sum(turn.thinking_tokens for turn in turns),
+            "forced_closes": any(turn.forced_close for turn in turns),
+            "truncations": any(turn.truncated for turn in turns),
+            "verifier_failures": score.reward is None,
+        }
+        per_level = {f"{name}/level_{episode.problem.level}": value for name, value in by_level.items()}
+        for name, value in (by_level | overall | per_level).items():
+            values[name].append(value)
+    return {name: fmean(values[name]) for name in sorted(values)}
+
+
+def group_metrics(groups: list[Group], levels: int) -> Metrics:
+    shares = {f"share/level_{k}": fmean(group[0].problem.level == k for group in groups) for k in range(levels)}
+    flat = fmean(len({episode.score.reward for episode in group} - {None}) <= 1 for group in groups)
+    return shares | {"flat_groups": flat}
+
+
+class TokenMetrics(Metric):
+    """The loss, the KL and the sampler's gap to the trainer, over all packs and ranks."""
+
+    sums: Tensor
+
+    def __init__(self, levels: int) -> None:
+        super().__init__()
+        self.add_state("sums", torch.zeros(levels, 5), dist_reduce_fx="sum")
+
+    def update(self, pack: list[Episode], tokens: Tokens, losses: Tensor) -> None:
+        trained = [(episode, place) for episode in pack for place in episode.trained_positions]
+        levels = torch.tensor([episode.problem.level for episode, _ in trained], device=losses.device)
+        # The sampler's log-probs leave out the thinking budget's bias, so biased positions are not compared.
+        sampled = losses.new_tensor([nan if e.biases[place] else e.logprobs[place] for e, place in trained])
+        gaps = (tokens.logprobs - sampled).abs()
+        columns = [losses, k3(tokens), torch.ones_like(losses), gaps.where(~sampled.isnan(), 0), ~sampled.isnan()]
+        self.sums.index_add_(0, levels, torch.stack(columns, dim=1).detach())
+
+    def compute(self) -> dict[str, Tensor]:
+        rows = {"": self.sums.sum(dim=0)} | {f"/level_{level}": row for level, row in enumerate(self.sums)}
+        results = {}
+        for suffix, (loss, kl, tokens, gap, compared) in rows.items():
+            if tokens:
+                results |= {f"loss{suffix}": loss, f"kl{suffix}": kl / tokens}
+            if compared:
+                results[f"logprob_gap{suffix}"] = gap / compared
+        return results
+
+    def collect(self, with_kl: bool) -> Metrics:
+        """Compute and reset. A rank that had only filler takes part all the same."""
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            results = self.compute()
+        self.reset()
+        return {name: value.item() for name, value in results.items() if with_kl or not name.startswith("kl")}
+
+
+class Stopwatch:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.seconds: Metrics = {}
+
+    @contextmanager
+    def __call__(self, phase: str) -> Iterator[None]:
+        start = perf_counter()
+        yield
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        self.seconds[phase] = perf_counter() - start

@@ -1,0 +1,335 @@
+"""The LightningModule. `training_step` is the algorithm."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from lightning.pytorch.utilities import rank_zero_info
+from torch import Tensor
+from torch.optim import AdamW, Optimizer
+
+from rlmodules.checkpoint_io import FORMAT_VERSION
+from rlmodules.data import ProblemData
+from rlmodules.distributed import ShardedStrategy, gather
+from rlmodules.episodes import Batch, Episode, Group, Problem
+from rlmodules.errors import RunError, require
+from rlmodules.guards import Guards
+from rlmodules.metrics import Metrics, Stopwatch, TokenMetrics, episode_metrics, group_metrics, prefixed
+from rlmodules.objectives import KL, Advantage, ClippedRatio, GroupNormalised, KLInLoss, Loss, Tokens
+from rlmodules.optimisation import RateSchedule, build_optimizer, clip_gradients, rate_factor
+from rlmodules.policy import LoRA, Policy, Sampling, Thinking
+from rlmodules.policy.chat import Chat
+from rlmodules.policy.hardware import compute_dtype, out_of_memory
+from rlmodules.policy.loading import Pretrained, Quantization
+from rlmodules.policy.scorers import Pack
+from rlmodules.rollout import Rollout
+from rlmodules.seeds import derive_seed, run_seed
+
+LOADING_ADVICE = "Try --model.lora.rank 16, --model.quantization 4bit, --model.kl_coef 0 or --trainer.strategy fsdp."
+TRAINING_ADVICE = f"Lower model.tokens_per_pack, or set model.gradient_checkpointing. {LOADING_ADVICE}"
+
+FILLER = Episode(Problem("", 0, "", None, {}), -1, token_ids=[0, 0], trained=[False, True], biases=[None, None])
+"""Has no weight. Ranks with fewer packs pass it through the model, because FSDP needs them all to take part."""
+
+
+class ReinforcementModule(LightningModule):
+    """Samples episodes, scores them and updates the model.
+
+    Args:
+        name: A hub id or a folder, with a model or a LoRA adapter.
+        sampling: How turns are sampled.
+        thinking: The thinking budget. Null turns thinking off, in the chat template too.
+        group_size: Episodes per problem.
+        advantage: From rewards to advantages. Null is GroupNormalised.
+        loss: The policy loss. Null is ClippedRatio.
+        kl: Where the KL term acts. Null is KLInLoss.
+        kl_coef: The weight of the KL term. 0 loads no reference.
+        updates_per_step: Optimiser updates on each step's episodes.
+        learning_rate: The peak rate.
+        rate_schedule: How the rate decays after the warm-up.
+        warmup_steps: Steps over which the rate rises to its peak.
+        weight_decay: Applies to every trained weight.
+        optimizer: The import path of an optimiser class, such as bitsandbytes.optim.AdamW8bit.
+        optimizer_options: More arguments for it, such as betas.
+        system_prompt: Null leaves it to the chat template.
+        prefill: Text that starts every turn, after the rendered chat template.
+        chat_template_kwargs: More arguments for the chat template.
+        lora: Train an adapter. Null trains every weight.
+        quantization: Keep the frozen base in 4 bits (NF4). Needs `lora`.
+        fast_path: False takes the stock path: `model.generate` and padded batches.
+        tokens_per_pack: The size of a micro-batch. It sets memory use, and does not change the gradient.
+        gradient_checkpointing: Recompute activations in the backward pass, to save memory.
+        gradient_clip_val: As in the Trainer, which does not clip under manual optimisation.
+        gradient_clip_algorithm: As in the Trainer.
+    """
+
+    policy: Policy
+
+    def __init__(
+        self,
+        name: str,
+        sampling: Sampling,
+        thinking: Thinking | None = None,
+        group_size: int = 8,
+        advantage: Advantage | None = None,
+        loss: Loss | None = None,
+        kl: KL | None = None,
+        kl_coef: float = 0.0,
+        updates_per_step: int = 1,
+        learning_rate: float = 1e-6,
+        rate_schedule: RateSchedule = "constant",
+        warmup_steps: int = 0,
+        weight_decay: float = 0.0,
+        optimizer: type[Optimizer] = AdamW,
+        optimizer_options: dict[str, Any] | None = None,
+        system_prompt: str | None = None,
+        prefill: str = "",
+        chat_template_kwargs: dict[str, Any] | None = None,
+        lora: LoRA | None = None,
+        quantization: Quantization | None = None,
+        fast_path: bool = True,
+        tokens_per_pack: int = 2048,
+        gradient_checkpointing: bool = False,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.name, self.sampling, self.thinking, self.group_size = name, sampling, thinking, group_size
+        self.advantage, self.loss = advantage or GroupNormalised(), loss or ClippedRatio()
+        self.kl, self.kl_coef, self.updates_per_step = kl or KLInLoss(), kl_coef, updates_per_step
+        self.learning_rate, self.rate_schedule, self.warmup_steps = learning_rate, rate_schedule, warmup_steps
+        self.optimizer_class = optimizer
+        self.optimizer_options = {"lr": learning_rate, "weight_decay": weight_decay, **(optimizer_options or {})}
+        self.chat_options = system_prompt, prefill, chat_template_kwargs
+        self.lora, self.quantization, self.fast_path = lora, quantization, fast_path
+        self.tokens_per_pack, self.gradient_checkpointing = tokens_per_pack, gradient_checkpointing
+        self.gradient_clip_val, self.gradient_clip_algorithm = gradient_clip_val, gradient_clip_algorithm
+        self.seed = run_seed()
+        self.evaluation: Metrics = {}
+        """The metrics of the latest validation or test."""
+        self._check_settings()
+
+    # The algorithm
+
+    def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
+        """Returns the step's episodes and metrics, which cover all ranks."""
+        timed = Stopwatch(self.device)
+        with timed("step"), out_of_memory("training", TRAINING_ADVICE):
+            with timed("rollout"):
+                seed = derive_seed(self.seed, "train", self.global_step)
+                groups = self._roll_out(batch, self.group_size, self.sampling.temperature, seed)
+            episodes = [episode for group in groups for episode in group]
+            self.guards.check_verifier(episodes)
+            trainable = [episode for episode in episodes if episode.trainable]
+            with timed("reference"):
+                if self.kl_coef:
+                    self._compare_with_reference(trainable)
+            with timed("update"):
+                self._assign_advantages(groups)
+                metrics = self._learn(trainable)
+        metrics |= episode_metrics(episodes) | group_metrics(groups, self.data.task.level_count)
+        metrics = prefixed("train", metrics) | prefixed("time", timed.seconds)
+        self.log_dict(metrics, batch_size=1)
+        if self.global_step >= self.trainer.estimated_stepping_batches:
+            self.trainer.should_stop = True  # makes Lightning validate after the last step
+        return {"episodes": episodes, "metrics": metrics}
+
+    def _roll_out(self, batch: Batch, group_size: int, temperature: float, seed: int) -> list[Group]:
+        mine = {number: problem for number, problem in enumerate(batch.problems, batch.start) if self._is_mine(number)}
+        groups = self.rollout(self.policy, mine, group_size, temperature, seed)
+        return sorted(gather(groups), key=lambda group: group[0].group)
+
+    def _compare_with_reference(self, episodes: list[Episode]) -> None:
+        """Give this rank's episodes their reference log-probs, and all episodes their KL penalty."""
+        packs = self._packs(episodes)
+
+        def by_episode(logprobs: Callable[[Pack], Tensor]) -> list[Tensor]:
+            with torch.no_grad():
+                return [part for pack in packs for part in logprobs(pack).split([sum(e.trained) for e in pack])]
+
+        reference = by_episode(self.policy.reference_logprobs)
+        penalties = self.kl.penalties(lambda: by_episode(self.policy.logprobs), reference)
+        numbers = {id(episode): number for number, episode in enumerate(episodes)}
+        mine = []
+        for episode, logprobs, penalty in zip((e for pack in packs for e in pack), reference, penalties, strict=True):
+            if episode is not FILLER:
+                episode.reference_logprobs = logprobs.tolist()
+                mine.append((numbers[id(episode)], penalty))
+        for number, penalty in gather(mine):
+            episodes[number].penalty = self.kl_coef * penalty
+
+    def _assign_advantages(self, groups: list[Group]) -> None:
+        rewards = [[math.nan if e.score.reward is None else e.score.reward - e.penalty for e in g] for g in groups]
+        advantages = self.advantage(torch.tensor(rewards, dtype=torch.float64)).tolist()
+        for group, group_advantages in zip(groups, advantages, strict=True):
+            for episode, advantage in zip(group, group_advantages, strict=True):
+                episode.advantages = [advantage] * sum(episode.trained) if episode.trainable else []
+
+    def _learn(self, episodes: list[Episode]) -> Metrics:
+        totals = len(episodes), sum(len(episode.advantages) for episode in episodes)
+        # With no KL term, an advantage of 0 has no gradient. One episode always stays, to measure the sampler's gap.
+        packs = self._packs([e for e in episodes if self.kl_coef or any(e.advantages)] or episodes[:1])
+        old_logprobs: dict[int, Tensor] = {}
+        for update in range(self.updates_per_step):
+            for number, pack in enumerate(packs):
+                logprobs = self.policy.logprobs(pack)  # [trained tokens]
+                if pack[0] is FILLER:
+                    self.manual_backward(logprobs.sum() * 0)
+                    continue
+                tokens = Tokens.of(pack, logprobs, old_logprobs.setdefault(number, logprobs.detach()))
+                losses = self.loss.weights(pack, *totals).to(logprobs.device)
+                losses = losses * (self.loss(tokens) + self.kl_coef * self.kl.loss(tokens))
+                self.manual_backward(losses.sum() * self.trainer.world_size)  # ranks average their gradients
+                if update == 0:
+                    self.token_metrics.update(pack, tokens, losses)
+            if update == 0:
+                metrics = self.token_metrics.collect(with_kl=self.kl_coef > 0)
+                self.guards.check_gap(metrics.get("logprob_gap"))
+            metrics |= self._update(last=update == self.updates_per_step - 1)
+        return metrics
+
+    def _is_mine(self, group: int) -> bool:
+        return group % self.trainer.world_size == self.global_rank
+
+    def _packs(self, episodes: list[Episode]) -> list[Pack]:
+        """This rank's share of the episodes, in as many packs as on every other rank."""
+        packs = self.policy.pack([episode for episode in episodes if self._is_mine(episode.group)])
+        return packs + [[FILLER]] * (max(1, *gather([len(packs)])) - len(packs))
+
+    # The optimiser
+
+    def configure_optimizers(self) -> Optimizer:
+        parameters = list(self.policy.trained_parameters().values())
+        return build_optimizer(self.optimizer_class, parameters, self.optimizer_options, self._scales_gradients)
+
+    def _update(self, last: bool) -> Metrics:
+        optimizer: Any = self.optimizers()
+        steps = int(self.trainer.estimated_stepping_batches)
+        rate = self.learning_rate * rate_factor(self.rate_schedule, self.global_step, steps, self.warmup_steps)
+        for group in optimizer.param_groups:
+            group.update(optimizer.optimizer.defaults, lr=rate)  # a checkpoint brings back its old options too
+        if last:  # Lightning counts the calls of its wrapper as steps
+            optimizer.step()
+        else:
+            self.trainer.strategy.optimizer_step(optimizer.optimizer, lambda: None)
+        optimizer.zero_grad()
+        return {"learning_rate": rate, "grad_norm": self.grad_norm}
+
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        parameters = list(self.policy.trained_parameters().values())
+        self.grad_norm = clip_gradients(parameters, self.gradient_clip_val, self.gradient_clip_algorithm)
+        if not math.isfinite(self.grad_norm) and not self._scales_gradients:
+            raise RunError(f"The gradient of step {self.global_step} is not finite. The weights were not updated.")
+
+    @property
+    def _scales_gradients(self) -> bool:
+        return getattr(self.trainer.precision_plugin, "scaler", None) is not None
+
+    # Evaluation
+
+    def on_validation_epoch_start(self) -> None:
+        self.evaluated: list[Episode] = []
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
+        groups = self._roll_out(batch, 1, self.sampling.eval_temperature, derive_seed("evaluation"))
+        episodes = [episode for group in groups for episode in group]
+        self.evaluated += episodes
+        return {"episodes": episodes}
+
+    def on_validation_epoch_end(self) -> None:
+        self.evaluation = prefixed("test" if self.trainer.testing else "val", episode_metrics(self.evaluated))
+        self.log_dict(self.evaluation, batch_size=1, rank_zero_only=True)
+        if self.trainer.sanity_checking:  # the untrained model's result, which Lightning would not pass on
+            for logger in self.loggers:
+                logger.log_metrics(self.evaluation, step=0)
+
+    on_test_epoch_start = on_validation_epoch_start
+    test_step = validation_step
+    on_test_epoch_end = on_validation_epoch_end
+
+    # Setting up, from the quick checks to the slow loading
+
+    def _check_settings(self) -> None:
+        least = {"group_size": self.advantage.min_group_size, "updates_per_step": 1, "tokens_per_pack": 1}
+        for name, low in (least | {"kl_coef": 0, "learning_rate": 0, "warmup_steps": 0}).items():
+            why = f" for {type(self.advantage).__name__}" if name == "group_size" else ""
+            require(low <= getattr(self, name) < math.inf, f"model.{name} must be at least {low}{why}.")
+        require((self.gradient_clip_val or 0) >= 0, "trainer.gradient_clip_val must not be negative.")
+        require(self.gradient_clip_algorithm in (None, "norm", "value"), "gradient_clip_algorithm is norm or value.")
+        require(self.lora or not self.quantization, "A 4-bit base cannot be trained. Add --model.lora.rank 16.")
+        if self.thinking:
+            budget = max(self.thinking.min_tokens, self.thinking.max_tokens or 0)
+            require(
+                budget < self.sampling.max_new_tokens,
+                f"A thinking budget of {budget} tokens leaves no room for an answer within "
+                f"model.sampling.max_new_tokens ({self.sampling.max_new_tokens}).",
+            )
+
+    @property
+    def data(self) -> ProblemData:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def setup(self, stage: str) -> None:
+        self.compute_dtype = compute_dtype(self.trainer.precision)
+        if self.trainer.world_size > 1:
+            require(isinstance(self.trainer.strategy, ShardedStrategy), "Several ranks need ShardedStrategy.")
+            require(not self._scales_gradients, "16-mixed works on one device only. Use bf16-mixed or 32-true.")
+            require(
+                not self.optimizer_class.__module__.startswith("bitsandbytes"),
+                "bitsandbytes' optimisers cannot update sharded weights. Use one device, or torch.optim.AdamW.",
+            )
+        self.pretrained = Pretrained(self.name)
+        if self.lora:
+            self.lora.check(self.pretrained)
+        chat = Chat(self.pretrained.tokenizer, self.thinking is not None, *self.chat_options)
+        self.rollout = Rollout(self.data.task, self.pretrained, chat, self.sampling, self.thinking)
+        for problem in self.data.sample_problems():
+            self.rollout.begin(Episode(problem, 0))
+        self.guards = Guards(self.compute_dtype, self.sampling.temperature)
+        self.token_metrics = TokenMetrics(self.data.task.level_count)
+
+    def configure_model(self) -> None:
+        if hasattr(self, "policy"):
+            return
+        strategy = self.trainer.strategy
+        with torch.device("cpu"), torch.random.fork_rng([]), out_of_memory("loading the model", LOADING_ADVICE):
+            torch.manual_seed(self.seed)  # of a new adapter, alike on all ranks
+            self.policy = Policy(
+                self.pretrained,
+                temperature=self.sampling.temperature,
+                dtype=self.compute_dtype,
+                device=strategy.root_device,
+                with_reference=self.kl_coef > 0 and self.trainer.state.fn == "fit",
+                lora=self.lora,
+                quantization=self.quantization,
+                fast_path=self.fast_path,
+                tokens_per_pack=self.tokens_per_pack,
+                gradient_checkpointing=self.gradient_checkpointing,
+            )
+            if isinstance(strategy, ShardedStrategy):
+                for scorer in filter(None, (self.policy.scorer, self.policy.reference)):
+                    strategy.shard(scorer)
+            else:
+                self.policy.to(strategy.root_device)
+        if self.policy.stock_reason:
+            rank_zero_info(f"{self.name} takes the slower stock path: {self.policy.stock_reason}.")
+
+    # Checkpoints hold only trained weights. The reference and a frozen base come from `name` again.
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:  # type: ignore[override]
+        return {name: parameter.detach() for name, parameter in self.policy.trained_parameters().items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        weights = self.state_dict()
+        shapes = [{name: tensor.shape for name, tensor in state.items()} for state in (weights, state_dict)]
+        require(
+            shapes[0] == shapes[1], f"The checkpoint's weights are not those of '{self.name}' with this model.lora."
+        )
+        for name, weight in weights.items():
+            weight.copy_(state_dict[name])
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["format_version"] = FORMAT_VERSION

@@ -1,0 +1,120 @@
+"""LoRA through peft. The reference is the same base with other adapter scales, so the base exists once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import nn
+
+from rlmodules.errors import ConfigError, require
+from rlmodules.policy.loading import Pretrained
+
+TRAINED, FROZEN = "default", "reference"
+
+
+@dataclass
+class LoRA:
+    """Train a low-rank adapter on a frozen base. If `model.name` is an adapter, training continues that one.
+
+    Args:
+        rank: Null is 16, or the rank of the adapter that is continued.
+        alpha: The update is scaled by alpha / rank. Null is twice the rank.
+        target_modules: Names of the layers to adapt. Null is every linear layer but the output layer.
+    """
+
+    rank: int | None = None
+    alpha: float | None = None
+    target_modules: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        require(self.rank is None or self.rank >= 1, "model.lora.rank must be at least 1.")
+        require(self.alpha is None or self.alpha > 0, "model.lora.alpha must be above 0.")
+
+    def check(self, pretrained: Pretrained) -> None:
+        """An adapter that is continued keeps its shape."""
+        if (saved := pretrained.adapter_config) is None:
+            return
+        extras = ("modules_to_save", "use_dora", "trainable_token_indices", "target_parameters", "lora_bias")
+        require(
+            saved.peft_type == "LORA" and saved.bias == "none" and not any(getattr(saved, key) for key in extras),
+            f"Only a plain LoRA adapter can be continued, and '{pretrained.name}' is not one. Merge it first.",
+        )
+        for name, ours, theirs in ("rank", self.rank, saved.r), ("alpha", self.alpha, saved.lora_alpha):
+            require(
+                ours in (None, theirs),
+                f"model.lora.{name} is {ours}, but the adapter '{pretrained.name}' has {theirs}. "
+                "Leave it out, or start from merged weights.",
+            )
+        require(
+            self.target_modules is None or set(self.target_modules) == set(saved.target_modules),
+            f"model.lora.target_modules differs from the adapter '{pretrained.name}'. Leave it out.",
+        )
+
+
+def add_adapter(model: Any, lora: LoRA, pretrained: Pretrained) -> Any:
+    """Adapt `model` in place, and return peft's wrapper around it."""
+    from peft import LoraConfig, PeftModel, get_peft_model
+
+    if pretrained.adapter_config is None:
+        rank = lora.rank or 16
+        alpha: Any = lora.alpha or 2 * rank
+        targets = lora.target_modules or "all-linear"
+        names = [f".{name}" for name, _ in model.named_modules()]
+        for target in lora.target_modules or ():
+            found = any(name.endswith(f".{target}") for name in names)
+            require(found, f"model.lora.target_modules: the model has no layer named '{target}'.")
+        try:
+            return get_peft_model(
+                model, LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=alpha, target_modules=targets)
+            )
+        except ValueError as error:
+            raise ConfigError(f"model.lora.target_modules: {str(error).splitlines()[0]}") from error
+    config = replace(pretrained.adapter_config, lora_dropout=0.0)
+    adapted = PeftModel.from_pretrained(model, pretrained.name, TRAINED, is_trainable=True, config=config)
+    adapted.load_adapter(pretrained.name, FROZEN)
+    adapted.base_model.set_adapter([TRAINED, FROZEN])
+    for name, module in model.named_modules():
+        if name.endswith(f".{FROZEN}"):
+            module.requires_grad_(False)
+        if isinstance(module, nn.Dropout):
+            module.p = 0.0
+    _use(model, TRAINED)
+    return adapted
+
+
+def merge_saved_adapter(model: Any, name: str) -> Any:
+    from peft import PeftModel
+
+    return PeftModel.from_pretrained(model, name).merge_and_unload().requires_grad_(True)
+
+
+def merge_adapters(model: Any) -> None:
+    """Fold the trained adapter into a copy's linear layers, as new tensors. A 4-bit layer keeps it apart."""
+    from peft.tuners import lora
+
+    for name, layer in list(model.named_modules()):
+        if type(layer) is lora.Linear:
+            base = layer.get_base_layer()
+            merged = base.weight + layer.get_delta_weight(TRAINED)
+            base.weight = nn.Parameter(merged.to(base.weight.dtype), requires_grad=False)
+            model.set_submodule(name, base)
+
+
+@contextmanager
+def starting_adapter(model: nn.Module) -> Iterator[None]:
+    """The model as it was at the start. peft's own switches change `requires_grad`, which FSDP does not allow."""
+    _use(model, FROZEN)
+    try:
+        yield
+    finally:
+        _use(model, TRAINED)
+
+
+def _use(model: nn.Module, adapter: str) -> None:
+    from peft.tuners.lora import LoraLayer
+
+    for layer in model.modules():
+        if isinstance(layer, LoraLayer):
+            for name in TRAINED, FROZEN:
+                layer.set_scale(name, float(name == adapter))

@@ -1,0 +1,130 @@
+"""The sampler's keys and values, each stored once.
+
+A cache has three tiers: the trunk that all prompts begin with, the rest of each distinct prompt, and each episode's
+own tokens. An episode keeps its place in a fixed [prompts, rows] grid from its first turn to its last.
+"""
+
+import math
+from collections import Counter
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlmodules.policy.attention import Layout, TreeLayout
+from rlmodules.policy.tree import Tree, common_prefix
+
+TRUNK, PROMPT, OWN = range(3)
+
+
+class Cache:
+    def __init__(self, prompts: list[list[int]], device: torch.device) -> None:
+        """`prompts` has one entry per slot."""
+        self.device = device
+        numbers: dict[tuple[int, ...], int] = {}
+        self.prompt_of = np.array([numbers.setdefault(tuple(prompt), len(numbers)) for prompt in prompts])
+        self.prompts = [list(prompt) for prompt in numbers]
+        self.rows = max(Counter(self.prompt_of).values())
+        earlier = [np.count_nonzero(self.prompt_of[:slot] == number) for slot, number in enumerate(self.prompt_of)]
+        self.cell_of = self.prompt_of * self.rows + earlier
+        self.cells = len(self.prompts) * self.rows
+        self.trunk = common_prefix(min(self.prompts), max(self.prompts))
+        self.prompt_lengths = np.array([len(prompt) for prompt in self.prompts])
+        self.lengths = self.prompt_lengths[self.prompt_of]
+        """How many tokens of each slot's episode have been through the model."""
+        self.capacity = 0
+        self.layers: dict[nn.Module, list[list[Tensor]]] = {}
+        """Per layer: the keys and the values, each as three tiers of [kv heads, owners, tokens, head size]."""
+
+    def allocate(self, layer: nn.Module, key: Tensor, value: Tensor) -> list[list[Tensor]]:
+        if layer not in self.layers:
+            longest = self.prompt_lengths.max() - self.trunk
+            shapes = (1, self.trunk), (len(self.prompts), longest), (self.cells, self.capacity)
+            # Scores need fp32, as in fused attention kernels. A CPU is faster in fp32 for the values too.
+            dtypes = torch.float32, torch.float32 if self.device.type == "cpu" else value.dtype
+            self.layers[layer] = [
+                [x.new_zeros(len(x), *shape, x.shape[-1], dtype=dtype) for shape in shapes]
+                for x, dtype in zip((key, value), dtypes, strict=True)
+            ]
+        return self.layers[layer]
+
+    def reserve(self, capacity: int) -> None:
+        """Make room for `capacity` tokens after each prompt."""
+        if capacity > self.capacity:
+            for tiers in (tiers for layer in self.layers.values() for tiers in layer):
+                tiers[OWN] = nn.functional.pad(tiers[OWN], (0, 0, 0, capacity - self.capacity))
+            self.capacity = capacity
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+
+class Prefill(TreeLayout):
+    """Runs some of a cache's prompts as one tree, and stores their keys and values."""
+
+    def __init__(self, cache: Cache, numbers: list[int]) -> None:
+        super().__init__(Tree.of([cache.prompts[number] for number in numbers]), cache.device)
+        self.cache, self.numbers = cache, numbers
+        longest, paths = cache.prompt_lengths.max(), self.tree.paths
+        nodes = cache.tensor(np.stack([np.pad(path, (0, longest - len(path)), mode="edge") for path in paths]))
+        self.trunk_nodes, self.prompt_nodes = nodes[:1, : cache.trunk], nodes[:, cache.trunk :]
+        self.last_nodes = nodes[:, -1]
+
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
+        for tiers, new in zip(self.cache.allocate(layer, key, value), (key, value), strict=True):
+            tiers[TRUNK].copy_(new[:, self.trunk_nodes])
+            tiers[PROMPT][:, self.numbers] = new[:, self.prompt_nodes].to(tiers[PROMPT].dtype)
+        return super().attend(layer, query, key, value, window)
+
+
+class Extension(Layout):
+    """Appends `counts[i]` tokens to `slots[i]`. Only these go through the model, so a finished episode costs little."""
+
+    def __init__(self, cache: Cache, slots: np.ndarray, counts: np.ndarray) -> None:
+        self.cache, self.width = cache, int(counts.max())
+        slot = np.repeat(slots, counts)
+        column = np.arange(len(slot)) - np.repeat(counts.cumsum() - counts, counts)
+        positions = cache.lengths[slot] + column
+        offsets = positions - cache.prompt_lengths[cache.prompt_of[slot]]
+        cells = cache.cell_of[slot]
+        cache.lengths[slots] += counts
+        self.used = int(offsets.max()) + 1
+        self.positions = cache.tensor(positions)
+        self.destinations = cache.tensor(cells * cache.capacity + offsets)
+        self.places = cache.tensor(cells * self.width + column)
+        self._masks: dict[int | None, Tensor] = {}
+
+    def _mask(self, window: int | None) -> Tensor:
+        """Additive, over the three tiers' keys end to end. [cells * width, 1, keys]"""
+        if window not in self._masks:
+            cache, device = self.cache, self.cache.device
+            lengths = cache.tensor(cache.prompt_lengths).repeat_interleave(cache.rows * self.width)[:, None]
+            shared = torch.arange(int(cache.prompt_lengths.max()), device=device)
+            own = lengths + torch.arange(self.used, device=device)
+            # An idle place queries from position 0, so that its softmax has one key and stays finite.
+            queries = torch.zeros_like(lengths).index_copy(0, self.places, self.positions[:, None])
+            distance = queries - torch.cat([shared.where(shared < lengths, 2**40), own], dim=1)
+            sees = (distance >= 0) & (distance < (window or math.inf))
+            self._masks[window] = torch.where(sees, 0.0, -math.inf)[:, None]
+        return self._masks[window]
+
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
+        keys, values = self.cache.layers[layer]
+        for tiers, new in (keys, key), (values, value):
+            tiers[OWN].flatten(1, 2).index_copy_(1, self.destinations, new.to(tiers[OWN].dtype))
+        keys, values = ([*tiers[:OWN], tiers[OWN][:, :, : self.used]] for tiers in (keys, values))
+        kv_heads, tokens, size = key.shape
+        query = query.float().unflatten(0, (kv_heads, -1)).transpose(1, 2)  # [kv heads, tokens, repeats, size]
+        grid = query.new_zeros(kv_heads, self.cache.cells * self.width, *query.shape[2:])
+        grid.index_copy_(1, self.places, query)
+        with torch.autocast(query.device.type, enabled=False):
+            # Every query of a tier's owner meets that owner's keys in one matmul.
+            scores = [(grid.view(*k.shape[:2], -1, size) @ k.mT).view(*grid.shape[:3], k.shape[2]) for k in keys]
+            weights = torch.cat(scores, dim=-1).add_(self._mask(window)).softmax(dim=-1).to(values[OWN].dtype)
+            outputs = [
+                (w.view(*v.shape[:2], -1, v.shape[2]) @ v).view(*grid.shape[:3], -1)
+                for w, v in zip(weights.split([v.shape[2] for v in values], dim=-1), values, strict=True)
+                if v.shape[2]
+            ]
+        output = sum(outputs[1:], outputs[0]).transpose(0, 1).index_select(0, self.places)
+        return output.reshape(tokens, -1, output.shape[-1])

@@ -1,0 +1,141 @@
+"""How the next token is chosen. Both samplers call this, so they draw the same tokens from the same logits."""
+
+from dataclasses import dataclass, field
+from random import Random
+
+import torch
+from torch import Tensor
+from transformers import LogitsProcessorList, TopKLogitsWarper, TopPLogitsWarper
+
+from rlmodules.episodes import Episode, Turn
+from rlmodules.errors import RunError, require
+from rlmodules.policy.bias import SparseBias
+from rlmodules.policy.thinking import State, Steer, ThinkingBudget
+
+BLOCK = 256
+
+
+@dataclass
+class Sampling:
+    """How turns are sampled. The model's own `generation_config` has no say.
+
+    Args:
+        temperature: Of training rollouts. The loss scores the same distribution.
+        top_p: 1 is off. The loss does not replay it.
+        top_k: 0 or null is off. The loss does not replay it.
+        max_new_tokens: Per turn, thinking included.
+        eval_temperature: Of validation and testing. 0 is greedy.
+        batch_size: Episodes sampled at once on each rank, in whole groups. It bounds the cache's memory.
+    """
+
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int | None = None
+    max_new_tokens: int = 256
+    eval_temperature: float = 0.0
+    batch_size: int = 128
+
+    def __post_init__(self) -> None:
+        require(self.temperature > 0, "model.sampling.temperature must be above 0: greedy rollouts teach nothing.")
+        require(self.eval_temperature >= 0, "model.sampling.eval_temperature must not be negative.")
+        require(0 < self.top_p <= 1, "model.sampling.top_p must be above 0 and at most 1.")
+        require((self.top_k or 0) >= 0, "model.sampling.top_k must not be negative.")
+        require(self.max_new_tokens >= 1, "model.sampling.max_new_tokens must be at least 1.")
+        require(self.batch_size >= 1, "model.sampling.batch_size must be at least 1.")
+
+
+@dataclass
+class Draft:
+    """A turn while it is sampled onto the end of its episode."""
+
+    episode: Episode
+    slot: int
+    """The episode's place in its sampler, the same in every turn."""
+    random: Random
+    state: State
+    done: bool = False
+    turn: Turn = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.turn = Turn(len(self.episode.token_ids), len(self.episode.token_ids))
+        self.episode.turns.append(self.turn)
+
+
+class Chooser:
+    def __init__(
+        self,
+        sampling: Sampling,
+        temperature: float,
+        end_ids: tuple[int, ...],
+        budget: ThinkingBudget | None,
+        train_thinking: bool,
+    ) -> None:
+        self.temperature, self.max_new_tokens = temperature, sampling.max_new_tokens
+        self.end_ids, self.budget, self.train_thinking = end_ids, budget, train_thinking
+        self.warpers = LogitsProcessorList()
+        if sampling.top_k:
+            self.warpers.append(TopKLogitsWarper(sampling.top_k))
+        if sampling.top_p < 1:
+            self.warpers.append(TopPLogitsWarper(sampling.top_p))
+
+    def __call__(self, logits: Tensor, drafts: list[Draft]) -> None:
+        """Append one token to each draft, from `logits` [drafts, vocabulary]."""
+        steers = [self.budget.steer(draft.state) if self.budget else Steer() for draft in drafts]
+        temperature = self.temperature or 1.0
+        scores = logits.float() if temperature == 1 else logits.float() / temperature
+        logprobs = scores.log_softmax(dim=-1)
+        if bias := SparseBias.of([steer.bias for steer in steers], logits.device):
+            scores = scores.index_put((bias.rows, bias.token_ids), bias.values / temperature, accumulate=True)
+        if self.temperature:
+            uniforms = torch.tensor([[draft.random.random()] for draft in drafts], dtype=torch.float64)
+            tokens = _draw(self.warpers(None, scores).softmax(dim=-1), uniforms.to(logits.device))  # type: ignore[arg-type]
+        else:
+            tokens = scores.argmax(dim=-1, keepdim=True)
+        chosen = logprobs.gather(-1, tokens).flatten().tolist()
+        for draft, steer, token, logprob in zip(drafts, steers, tokens.flatten().tolist(), chosen, strict=True):
+            if not logprob <= 0:
+                raise RunError("The model's logits are not finite. If training diverged, lower model.learning_rate.")
+            self._append(draft, steer, token if steer.forced is None else steer.forced, logprob)
+
+    def _append(self, draft: Draft, steer: Steer, token: int, logprob: float) -> None:
+        episode, turn, sampled = draft.episode, draft.turn, steer.forced is None
+        episode.token_ids.append(token)
+        episode.logprobs.append(logprob if sampled else None)
+        episode.trained.append(sampled)
+        episode.biases.append(steer.bias)
+        turn.end += 1
+        ended = token in self.end_ids
+        if self.budget:
+            before = draft.state
+            draft.state = before if ended else self.budget.advance(before, token)
+            turn.thinking_tokens = draft.state.spent
+            turn.forced_close |= before.inside and not sampled
+            if not self.train_thinking and (before.inside or draft.state.inside):
+                # Only an opening tag's last token shows that the ones before it were a tag.
+                masked = 1 if before.inside else 1 + before.held
+                episode.trained[-masked:] = [False] * masked
+        turn.truncated = not ended and turn.end - turn.start == self.max_new_tokens
+        draft.done = ended or turn.truncated
+
+
+def _draw(probabilities: Tensor, uniforms: Tensor) -> Tensor:
+    """Invert each row's distribution: first a block of the vocabulary, then a token in it. [rows, 1]
+
+    One uniform number per token keeps an episode's draws independent of its batch and device.
+    """
+    rows, size = probabilities.shape
+    if size % BLOCK:
+        probabilities = torch.nn.functional.pad(probabilities, (0, -size % BLOCK))
+    blocks = probabilities.view(rows, -1, BLOCK)
+    block, uniforms = _invert(blocks.sum(dim=-1), uniforms)
+    place, _ = _invert(blocks[torch.arange(rows, device=blocks.device), block.flatten()], uniforms)
+    return (block * BLOCK + place).clamp(max=size - 1)
+
+
+def _invert(weights: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
+    """The interval that each uniform number falls in, and how far into it. An empty interval is never hit."""
+    ends = weights.cumsum(dim=-1, dtype=torch.float64)
+    points = uniforms * ends[:, -1:]
+    index = torch.searchsorted(ends, points, right=True).clamp(max=weights.shape[-1] - 1)
+    within = 1 - (ends.gather(-1, index) - points) / weights.gather(-1, index)
+    return index, within.clamp(0, 1 - 1e-12)

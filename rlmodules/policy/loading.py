@@ -1,0 +1,81 @@
+"""A pretrained model by name. Its config and tokenizer load first, so that bad settings fail before its weights do."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from transformers.utils import ADAPTER_CONFIG_NAME, cached_file
+
+from rlmodules.errors import ConfigError, require
+
+Quantization = Literal["4bit"]
+
+_NOISE = re.compile(r"dropout|pdrop|layerdrop|jitter")
+
+
+class Pretrained:
+    """A hub id or a folder, which holds either a model or a LoRA adapter."""
+
+    def __init__(self, name: str) -> None:
+        self.name = self.base_name = name
+        self.adapter_config: Any = None
+        try:
+            if _has_file(name, ADAPTER_CONFIG_NAME):
+                from peft import PeftConfig
+
+                self.adapter_config = PeftConfig.from_pretrained(name)
+                self.base_name = self.adapter_config.base_model_name_or_path
+            self.config = AutoConfig.from_pretrained(self.base_name)
+            own_tokenizer = self.adapter_config and _has_file(name, "tokenizer_config.json")
+            self.tokenizer: Any = AutoTokenizer.from_pretrained(name if own_tokenizer else self.base_name)
+        except (OSError, ValueError) as error:
+            reason = str(error).strip().splitlines()[0]
+            raise ConfigError(
+                f"Cannot load model '{self.base_name}'. model.name must be a hub id or a model's folder. ({reason})"
+            ) from error
+        require(
+            type(self.config) in AutoModelForCausalLM._model_mapping,
+            f"Model '{name}' is a {self.config.model_type}, which is not a causal language model.",
+        )
+        if Path(self.base_name).is_dir():  # a saved adapter names its base, and must find it from any folder
+            self.base_name = str(Path(self.base_name).resolve())
+        # Dropout would make the trainer score another distribution than the one that was sampled.
+        # `eval()` is no cure, since it also turns gradient checkpointing off.
+        text = self.text_config = self.config.get_text_config()
+        self.noise = {key: value for key, value in vars(text).items() if _NOISE.search(key) and type(value) is float}
+        text.update(dict.fromkeys(self.noise, 0.0))
+
+    @property
+    def context(self) -> float:
+        """The longest stream, in tokens. Past its original length, LongRoPE would re-encode earlier positions."""
+        rope = getattr(self.text_config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":
+            return rope["original_max_position_embeddings"]
+        return getattr(self.text_config, "max_position_embeddings", None) or float("inf")
+
+    def load(self, quantization: Quantization | None = None, device: torch.device | str = "cpu") -> Any:
+        """The base model in fp32, on the CPU. A quantised one goes straight to `device`."""
+        options: dict[str, Any] = {}
+        if quantization:
+            options["device_map"] = {"": device}
+            options["quantization_config"] = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+        try:
+            return AutoModelForCausalLM.from_pretrained(
+                self.base_name, config=self.config, dtype=torch.float32, **options
+            )
+        except OSError as error:
+            raise ConfigError(f"Cannot load the weights of '{self.base_name}': {error}") from error
+
+    def end_ids(self, model: Any) -> tuple[int, ...]:
+        """Every token that ends a turn."""
+        found = [self.tokenizer.eos_token_id, model.generation_config.eos_token_id]
+        ids = [token for entry in found for token in (entry if isinstance(entry, list) else [entry])]
+        require(set(ids) != {None}, f"Model '{self.name}' has no end-of-sequence token.")
+        return tuple(dict.fromkeys(token for token in ids if token is not None))
+
+
+def _has_file(name: str, file: str) -> bool:
+    options = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
+    return cached_file(name, file, **options) is not None

@@ -1,0 +1,85 @@
+"""Log-probs from hidden states, a slice of the vocabulary at a time, so that the full logits never exist.
+
+Slicing the vocabulary, and not the tokens, writes each row of the output layer's gradient once.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlmodules.policy.bias import SparseBias
+
+CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**26}  # a CPU's chunk should stay in its cache
+
+
+@dataclass
+class Targets:
+    """Token `token_ids[i]` is predicted by hidden state `rows[i]`. Episodes with a common prefix share a row."""
+
+    rows: Tensor
+    token_ids: Tensor
+    bias: SparseBias | None
+    temperature: float
+
+
+def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: torch.dtype) -> Tensor:
+    """log_softmax((hidden @ weight.T + bias) / temperature) at the targets, with the matmuls in `dtype`."""
+    with torch.autocast(hidden.device.type, enabled=False):
+        return _Logprobs.apply(hidden.to(dtype), weight, targets)
+
+
+def _chunks(hidden: Tensor, weight: Tensor, targets: Targets) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
+    """Per slice of the vocabulary: the slice, its weights, its fp32 scores, and which targets lie in it."""
+    width = max(CHUNK_LOGITS[hidden.device.type] // len(hidden) // 64, 1) * 64
+    count = math.ceil(len(weight) / width)
+
+    def by_chunk(token_ids: Tensor) -> tuple[Tensor, ...]:
+        return token_ids.argsort(stable=True).split(torch.bincount(token_ids // width, minlength=count).tolist())
+
+    bias = targets.bias
+    biased = by_chunk(bias.token_ids) if bias else ()
+    for chunk, members in enumerate(by_chunk(targets.token_ids)):
+        span = slice(chunk * width, (chunk + 1) * width)
+        part = weight[span].to(hidden.dtype)
+        scores = (hidden @ part.T).float()
+        if bias and len(entries := biased[chunk]):
+            scores[bias.rows[entries], bias.token_ids[entries] - span.start] += bias.values[entries]
+        yield span, part, scores if targets.temperature == 1 else scores.div_(targets.temperature), members
+
+
+class _Logprobs(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets) -> Tensor:
+        picked = hidden.new_empty(len(targets.rows), dtype=torch.float32)
+        normaliser = hidden.new_full((len(hidden),), -math.inf, dtype=torch.float32)
+        for span, _, scores, members in _chunks(hidden, weight, targets):
+            picked[members] = scores[targets.rows[members], targets.token_ids[members] - span.start]
+            peak = scores.amax(dim=-1).clamp(min=-1e30)  # a slice may be banned whole
+            normaliser = normaliser.logaddexp(scores.sub_(peak[:, None]).exp_().sum(dim=-1).log() + peak)
+        ctx.save_for_backward(hidden, weight, normaliser)
+        ctx.targets = targets
+        return picked - normaliser[targets.rows]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        hidden, weight, normaliser = ctx.saved_tensors
+        targets = ctx.targets
+        grad = grad / targets.temperature
+        row_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, grad)
+        hidden_grad = torch.zeros_like(hidden, dtype=torch.float32)
+        weight_grad = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
+        with torch.autocast(hidden.device.type, enabled=False):
+            for span, part, scores, members in _chunks(hidden, weight, targets):
+                # d log p(y) / d scores = onehot(y) - softmax(scores)
+                scores.sub_(normaliser[:, None]).exp_().mul_(row_grad[:, None])
+                places = targets.rows[members] * len(part) + targets.token_ids[members] - span.start
+                scores.view(-1).index_add_(0, places, grad[members])
+                scores_grad = scores.to(hidden.dtype)
+                hidden_grad += scores_grad @ part
+                if weight_grad is not None:
+                    weight_grad[span] = scores_grad.T @ hidden
+        return hidden_grad, weight_grad, None

@@ -1,0 +1,102 @@
+"""The model under training, with its frozen reference and the copy that samples."""
+
+import copy
+import warnings
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlmodules.episodes import Episode
+from rlmodules.policy.adapters import LoRA, add_adapter, merge_adapters, merge_saved_adapter, starting_adapter
+from rlmodules.policy.choice import Chooser
+from rlmodules.policy.copies import Template, lower_frozen_weights, prepare_for_decoding
+from rlmodules.policy.loading import Pretrained, Quantization
+from rlmodules.policy.probe import enable_fast_path
+from rlmodules.policy.samplers import Sampler, SharedPrefixSampler, StockSampler
+from rlmodules.policy.scorers import Pack, Scorer, StockScorer, TreeScorer
+
+
+class Policy(nn.Module):
+    """The arguments are described in `ReinforcementModule`."""
+
+    def __init__(
+        self,
+        pretrained: Pretrained,
+        *,
+        temperature: float = 1.0,
+        dtype: torch.dtype = torch.float32,
+        device: torch.device | str = "cpu",
+        with_reference: bool = False,
+        lora: LoRA | None = None,
+        quantization: Quantization | None = None,
+        fast_path: bool = True,
+        tokens_per_pack: int = 2048,
+        gradient_checkpointing: bool = False,
+    ) -> None:
+        super().__init__()
+        self.pretrained, self.dtype, self.tokens_per_pack = pretrained, dtype, tokens_per_pack
+        self.quantization = quantization
+        model = pretrained.load(quantization, device)
+        self.end_ids = pretrained.end_ids(model)
+        if pretrained.adapter_config and not lora:
+            model = merge_saved_adapter(model, pretrained.name)
+        # In a tuple, or torch would list the model's weights under peft's wrapper too.
+        self.peft = (add_adapter(model, lora, pretrained),) if lora else ()
+        model.train()  # in `eval()`, bitsandbytes repacks 4-bit weights in place on some CPUs
+        self.stock_reason = enable_fast_path(model) if fast_path else "model.fast_path is false"
+        """Why the fast path is off, or None."""
+        for module in model.modules():
+            if hasattr(module, "compute_dtype"):  # a 4-bit layer, which was in fp32 for the probe
+                module.compute_dtype = dtype
+        lower_frozen_weights(model, dtype)
+        self.template = Template(model)
+
+        scorer = StockScorer if self.stock_reason else TreeScorer
+        self.scorer: Scorer = scorer(model, temperature, dtype)
+        self.reference: Scorer | None = None
+        if with_reference and not lora:
+            self.reference = scorer(copy.deepcopy(self.template.fill(dtype)), temperature, dtype)
+        if gradient_checkpointing:
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its new name is too new for us
+                model.gradient_checkpointing_enable({"use_reentrant": False})
+
+    @property
+    def model(self) -> Any:
+        """The stock transformers model."""
+        return self.scorer.model
+
+    def train(self, mode: bool = True) -> "Policy":
+        """Dropout is zeroed at loading, so there is only one mode."""
+        return super().train(True)
+
+    def trained_parameters(self) -> dict[str, nn.Parameter]:
+        return {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
+
+    def pack(self, episodes: list[Episode]) -> list[Pack]:
+        return self.scorer.split(episodes, self.tokens_per_pack)
+
+    def logprobs(self, pack: Pack) -> Tensor:
+        """[trained tokens]"""
+        return self.scorer(pack)
+
+    @torch.no_grad()
+    def reference_logprobs(self, pack: Pack) -> Tensor:
+        """[trained tokens], under the model as it was at the start."""
+        with starting_adapter(self.model) if self.peft else nullcontext():
+            return (self.reference or self.scorer)(pack)
+
+    @torch.no_grad()
+    def sampling_copy(self) -> Any:
+        """The current weights, whole and frozen. Under FSDP all ranks must call this."""
+        model = self.template.fill(self.dtype)
+        if self.peft:
+            merge_adapters(model)
+        if not self.stock_reason:
+            prepare_for_decoding(model, self.dtype)
+        return model
+
+    def sampler(self, sampling_copy: Any, chooser: Chooser) -> Sampler:
+        sampler = StockSampler if self.stock_reason else SharedPrefixSampler
+        return sampler(sampling_copy, chooser, self.tokens_per_pack, self.dtype)

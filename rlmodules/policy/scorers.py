@@ -1,0 +1,85 @@
+"""Two ways to compute the log-probs of trained tokens: over a prefix tree, and over a padded batch."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlmodules.episodes import Episode
+from rlmodules.policy.attention import TreeLayout
+from rlmodules.policy.bias import SparseBias
+from rlmodules.policy.hardware import autocast
+from rlmodules.policy.logprobs import Targets, chunked_logprobs
+from rlmodules.policy.tree import Tree, split_into_trees
+
+Pack = list[Episode]
+"""A micro-batch: the episodes of one forward pass."""
+
+
+def _inputs(episodes: list[Episode]) -> list[list[int]]:
+    """Each stream up to its last trained token, which predicts nothing that we need."""
+    return [episode.token_ids[: episode.trained_positions[-1]] for episode in episodes]
+
+
+class Scorer(nn.Module, ABC):
+    """FSDP's root: whatever reads a weight happens inside `forward`."""
+
+    def __init__(self, model: Any, temperature: float, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.model, self.temperature, self.dtype = model, temperature, dtype
+
+    @abstractmethod
+    def split(self, episodes: list[Episode], tokens_per_pack: int) -> list[Pack]: ...
+
+    @abstractmethod
+    def logprobs(self, pack: Pack, device: torch.device) -> Tensor: ...
+
+    def forward(self, pack: Pack) -> Tensor:
+        """The log-prob of each trained token, episode after episode, under the distribution that sampled it."""
+        device = self.model.get_input_embeddings().weight.device
+        with autocast(device, self.dtype):
+            return self.logprobs(pack, device)
+
+    def _targets(self, pack: Pack, paths: list[np.ndarray], device: torch.device) -> tuple[Tensor, Targets]:
+        """The distinct nodes that predict a trained token, and what they predict. `paths` gives each token's node."""
+        trained = [(episode, place) for episode in pack for place in episode.trained_positions]
+        before = [path[np.array(episode.trained_positions) - 1] for episode, path in zip(pack, paths, strict=True)]
+        nodes, firsts, rows = np.unique(np.concatenate(before), return_index=True, return_inverse=True)
+        bias = SparseBias.of([trained[first][0].biases[trained[first][1]] for first in firsts], device)
+        token_ids = torch.tensor([episode.token_ids[place] for episode, place in trained], device=device)
+        targets = Targets(torch.from_numpy(rows).to(device), token_ids, bias, self.temperature)
+        return torch.from_numpy(nodes).to(device), targets
+
+
+class TreeScorer(Scorer):
+    def split(self, episodes: list[Episode], tokens_per_pack: int) -> list[Pack]:
+        return [[episodes[number] for number in tree] for tree in split_into_trees(_inputs(episodes), tokens_per_pack)]
+
+    def logprobs(self, pack: Pack, device: torch.device) -> Tensor:
+        tree = Tree.of(_inputs(pack))
+        nodes, targets = self._targets(pack, tree.paths, device)
+        hidden = TreeLayout(tree, device).run(self.model).index_select(0, nodes)
+        return chunked_logprobs(hidden, self.model.get_output_embeddings().weight, targets, self.dtype)
+
+
+class StockScorer(Scorer):
+    """Serves any architecture: the model's own logits, with padding on the right, where no real token sees it."""
+
+    def split(self, episodes: list[Episode], tokens_per_pack: int) -> list[Pack]:
+        packs: list[Pack] = []
+        for episode in sorted(episodes, key=lambda episode: -len(episode.token_ids)):
+            if not packs or (len(packs[-1]) + 1) * len(packs[-1][0].token_ids) > tokens_per_pack:
+                packs.append([])
+            packs[-1].append(episode)
+        return packs
+
+    def logprobs(self, pack: Pack, device: torch.device) -> Tensor:
+        input_ids = nn.utils.rnn.pad_sequence([torch.tensor(row) for row in _inputs(pack)], batch_first=True)
+        nodes, targets = self._targets(pack, list(np.arange(input_ids.numel()).reshape(input_ids.shape)), device)
+        logits = self.model(input_ids=input_ids.to(device), use_cache=False).logits
+        logits = logits.flatten(0, 1).index_select(0, nodes).float()
+        if bias := targets.bias:
+            logits = logits.index_put((bias.rows, bias.token_ids), bias.values, accumulate=True)
+        return (logits / self.temperature).log_softmax(dim=-1)[targets.rows, targets.token_ids]

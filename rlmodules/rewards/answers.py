@@ -1,0 +1,20 @@
+"""The tags in a reply, and the answer between them."""
+
+import re
+
+THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
+ANSWER_OPEN, ANSWER_CLOSE = "<answer>", "</answer>"
+
+_THINKING = re.compile(rf"{THINK_OPEN}.*?(?:{THINK_CLOSE}\s*|\Z)", re.DOTALL)
+
+
+def without_thinking(text: str) -> str:
+    """A block that never closes hides the rest of the text."""
+    return _THINKING.sub("", text)
+
+
+def extract_answer(reply: str) -> str | None:
+    """The last complete answer outside the thinking. Only one counts, so listing several earns nothing."""
+    before, _, _ = without_thinking(reply).rpartition(ANSWER_CLOSE)
+    _, opened, answer = before.rpartition(ANSWER_OPEN)
+    return answer.strip() or None if opened else None

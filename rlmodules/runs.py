@@ -1,0 +1,139 @@
+"""The run folder: its name, which checkpoint a command resumes, and the config that both must agree with."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import reduce
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Any
+
+import yaml
+from lightning import Callback, LightningModule, Trainer
+
+from rlmodules import checkpoint_io, files
+from rlmodules.errors import require
+from rlmodules.seeds import derive_seed
+
+Config = dict[str, Any]
+
+CONFIG, METRICS, ROLLOUTS, CHECKPOINTS, FINAL = "config.yaml", "metrics.csv", "rollouts", "checkpoints", "final"
+LAST = Path(CHECKPOINTS, "last.ckpt")
+
+WEIGHTS = ("model.name", "model.lora", "model.quantization")
+IDENTITY = (*WEIGHTS, "model.optimizer", "data.task", "data.train_size", "data.seed", "seed_everything")
+"""A checkpoint's state means something else when one of these changes. Any other override takes effect on resume."""
+
+# What a run computes does not depend on where it runs, so these stay out of its name.
+_MEMORY_OPTIONS = ("tokens_per_pack", "gradient_checkpointing", "batch_size")
+_TRAINER_OPTIONS = ("max_steps", "max_epochs", "accumulate_grad_batches", "gradient_clip_val")
+
+
+def run_name(config: Config) -> str:
+    model, data = config["model"], config["data"]
+    trainer = {option: config["trainer"][option] for option in _TRAINER_OPTIONS}
+    described = json.dumps([_without_memory_options(model), data, trainer, config["seed_everything"]], sort_keys=True)
+    loss, schedule = (
+        part["class_path"].rpartition(".")[2] if part else "" for part in (model["loss"], data["schedule"])
+    )
+    algorithm = {"ClippedRatio": "grpo", "": "grpo", "PolicyGradient": "reinforce"}.get(loss, loss)
+    words = Path(model["name"]).name, data["task"]["name"], algorithm, schedule, f"seed{config['seed_everything']}"
+    return re.sub(r"[^\w.]+", "-", "-".join(words)) + f"-{derive_seed(described) % 16**6:06x}"
+
+
+def _without_memory_options(config: Config) -> Config:
+    kept = {key: value for key, value in config.items() if key not in _MEMORY_OPTIONS}
+    return kept | {key: _without_memory_options(value) for key, value in kept.items() if isinstance(value, dict)}
+
+
+def _holds_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (CONFIG, METRICS, ROLLOUTS, CHECKPOINTS, FINAL))
+
+
+@dataclass
+class Run:
+    folder: Path
+    checkpoint: Path | None = None
+    is_new: bool = True
+    step: int = 0
+
+
+def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
+    """Decide where a command writes and what it loads. This only reads, so all ranks come to the same answer."""
+    if root := config["trainer"]["default_root_dir"]:
+        newest = free = Path(root)
+    else:
+        name = run_name(config)
+        folders = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
+        taken = list(takewhile(_holds_run, folders))
+        free = Path("runs", f"{name}-{len(taken) + 1}" if taken else name)
+        newest = taken[-1] if taken else free
+
+    if ckpt_path in ("last", "best"):
+        checkpoint = newest / CHECKPOINTS / f"{ckpt_path}.ckpt"
+        run = Run(newest, checkpoint, is_new=False)
+        if ckpt_path == "last" and fitting and not checkpoint.exists():
+            run = _without_checkpoint(newest, config)
+        elif ckpt_path == "best" and not root:  # going back in place would drop the later steps' logs
+            run = Run(free, checkpoint)
+    elif ckpt_path:
+        checkpoint = Path(ckpt_path)
+        own = checkpoint.absolute().parent.parent
+        in_place = own.resolve() == free.resolve() if root else (own / LAST).resolve() == checkpoint.resolve()
+        run = Run(own, checkpoint, is_new=False) if in_place else Run(free, checkpoint)
+    else:
+        run = Run(free)
+
+    require(not run.folder.is_file(), f"The run folder '{run.folder}' is a file.")
+    require(
+        not (fitting and run.is_new and _holds_run(run.folder)),
+        f"'{run.folder}' already holds a run. Resume it with --ckpt_path last, or pick another trainer.default_root_dir.",
+    )
+    if run.checkpoint:
+        header = checkpoint_io.header(run.checkpoint)
+        run.step = header["global_step"]
+        _require_same(header.get("config", config), config, IDENTITY if fitting else WEIGHTS, run.checkpoint)
+    return run
+
+
+def _without_checkpoint(folder: Path, config: Config) -> Run:
+    """A run that was killed before its first checkpoint starts again in its folder."""
+    if not (folder / CONFIG).exists():
+        return Run(folder)
+    saved = yaml.safe_load((folder / CONFIG).read_text(encoding="utf-8"))
+    _require_same(saved, config, IDENTITY, folder)
+    whole = sorted((folder / CHECKPOINTS).glob("step-*.ckpt"))  # written, but killed before it was linked
+    if whole:
+        return Run(folder, whole[-1], is_new=False)
+    require(not (folder / FINAL).exists(), f"'{folder}' holds a finished run with no checkpoint to go on from.")
+    return Run(folder, is_new=False)
+
+
+def _require_same(saved: Config, config: Config, keys: tuple[str, ...], source: Path) -> None:
+    for key in keys:
+        old, new = (reduce(lambda part, name: (part or {}).get(name), key.split("."), c) for c in (saved, config))  # type: ignore[arg-type,return-value]
+        while isinstance(old, dict) and isinstance(new, dict) and (names := [n for n in old if old[n] != new.get(n)]):
+            key, old, new = f"{key}.{names[0]}", old[names[0]], new.get(names[0])
+        require(
+            old == new or (isinstance(old, dict) and isinstance(new, dict) and "options" not in key),
+            f"'{source}' is from a run with {key} {old}, not {new}. That cannot change on resume. "
+            "To build on its weights in a new run, pass its final/ folder as --model.name.",
+        )
+
+
+class SaveConfig(Callback):
+    """Writes `config.yaml` once the model has loaded, and puts the config in each checkpoint."""
+
+    def __init__(self, run: Run, config: Config) -> None:
+        self.run, self.config = run, config
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero:
+            path = self.run.folder / CONFIG
+            require(not (self.run.is_new and path.exists()), f"Another run has just started in '{self.run.folder}'.")
+            files.write_text(path, yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
+        for logger in trainer.loggers:
+            logger.log_hyperparams(self.config)
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        checkpoint["config"] = self.config

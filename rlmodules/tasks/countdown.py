@@ -1,0 +1,84 @@
+"""Countdown: reach a target from all the given numbers. reasoning-gym makes the problems, and we judge them."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from reasoning_gym.games.countdown import CountdownConfig, CountdownDataset
+
+from rlmodules.episodes import Problem
+from rlmodules.errors import ConfigError, require
+from rlmodules.rewards.arithmetic import evaluate
+from rlmodules.tasks.source import TASKS, Source
+
+MAX_NUMBERS = 20
+
+
+def solves(answer: str, numbers: list[int], target: int) -> bool:
+    """Whether `answer` uses each number once and equals `target`, which may stand on either side of an `=`."""
+    sides = [evaluate(side) for side in answer.removesuffix(".").split("=", 2)]
+    if len(sides) == 2 and (target, [target]) in sides:
+        sides.remove((target, [target]))
+    match sides:
+        case [(value, used)]:
+            return value == target and sorted(used) == sorted(numbers)
+    return False
+
+
+@TASKS.register("countdown")
+class Countdown(Source):
+    """The options are reasoning-gym's, with E2H's targets as the default."""
+
+    instruction = (
+        "Make the target from all the numbers, each used once, with + - * / and brackets. "
+        "Put the expression between <answer> and </answer>."
+    )
+    default_levels: ClassVar = [{"min_numbers": count, "max_numbers": count} for count in (2, 3, 4, 5)]
+
+    def __init__(
+        self,
+        min_numbers: int = 4,
+        max_numbers: int = 6,
+        min_value: int = 1,
+        max_value: int = 100,
+        min_target: int = 1,
+        max_target: int = 100,
+        operators: Sequence[str] = ("+", "-", "*", "/"),
+        shuffle: bool = True,
+    ) -> None:
+        ranges = {
+            "numbers": (min_numbers, max_numbers),
+            "value": (min_value, max_value),
+            "target": (min_target, max_target),
+        }
+        for name, (low, high) in ranges.items():
+            require(type(low) is type(high) is int, f"min_{name} and max_{name} must be whole numbers.")
+            require(low <= high, f"min_{name} ({low}) is above max_{name} ({high}).")
+        require(max_numbers <= MAX_NUMBERS, f"max_numbers ({max_numbers}) is above the limit of {MAX_NUMBERS}.")
+        config = CountdownConfig(
+            min_numbers, max_numbers, min_value, max_value, min_target, max_target, tuple(operators), shuffle, seed=0
+        )
+        try:
+            self.dataset = CountdownDataset(config)
+        except AssertionError as error:
+            raise ConfigError(f"{error}.") from error
+
+    def generate(self, seed: int) -> dict[str, Any] | None:
+        try:
+            item = self.dataset[seed]
+        except ValueError:  # no expression came out within the target's range
+            return None
+        numbers, target = item["metadata"]["numbers"], item["metadata"]["target"]
+        return {
+            "question": f"Numbers: {', '.join(map(str, numbers))}. Target: {target}.",
+            "answer": item["answer"],
+            "metadata": {"numbers": numbers, "target": target},
+        }
+
+    def verify(self, answer: str, problem: Problem) -> float:
+        return float(solves(answer, problem.metadata["numbers"], problem.metadata["target"]))
+
+    def content(self, problem: Problem) -> object:
+        return sorted(problem.metadata["numbers"]), problem.metadata["target"]
+
+    def thinking(self, problem: Problem) -> str:
+        return f"{problem.answer} = {problem.metadata['target']}"
