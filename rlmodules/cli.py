@@ -1,7 +1,7 @@
 """The command line: LightningCLI with `base.yaml` inheritance, named callbacks and a run folder."""
 
-import argparse
 import logging
+import re
 import signal
 import sys
 import warnings
@@ -18,8 +18,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 from rlmodules.data import ProblemData
 from rlmodules.errors import ConfigError, RunError, require
 from rlmodules.module import ReinforcementModule
-from rlmodules.parser import Parser
-from rlmodules.registry import import_plugin
+from rlmodules.parser import Parser, causes, import_plugins
 from rlmodules.runs import SaveConfig, find_run
 from rlmodules.trainer import trainer_arguments
 
@@ -38,12 +37,12 @@ DISPLAYS = ("progress", "summary")
 
 
 class CLI(LightningCLI):
-    def __init__(self, args: list[str] | None = None) -> None:
+    def __init__(self) -> None:
         require(BASE_CONFIG.is_file(), f"{BASE_CONFIG} is missing.")  # jsonargparse would go on without it
+        self.plugins = import_plugins(sys.argv[1:])
         super().__init__(
             ReinforcementModule,
             ProblemData,
-            args=args,
             parser_class=Parser,
             parser_kwargs={command: {"default_config_files": [BASE_CONFIG]} for command in self.subcommands()},
             save_config_callback=None,
@@ -58,10 +57,23 @@ class CLI(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for name, does in CALLBACKS.items():
             parser.add_argument(f"--callbacks.{name}", type=Callback | None, help=f"{does} Null removes it.")
-        parser.add_argument("--plugins", action=_Plugins, nargs="+", default=[], help="Python files to import first.")
+        parser.add_argument("--plugins", type=str, nargs="+", default=[], help="Python files to import first.")
         parser.link_arguments("trainer.accumulate_grad_batches", "data.accumulate_grad_batches")
         parser.link_arguments("trainer.gradient_clip_val", "model.gradient_clip_val")
         parser.link_arguments("trainer.gradient_clip_algorithm", "model.gradient_clip_algorithm")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        try:
+            super().parse_arguments(parser, args)
+        except (ImportError, AttributeError) as error:
+            raise ConfigError(f"A class path in the config cannot be imported: {error}") from error
+        self.config[self.config.subcommand].plugins = self.plugins
+
+    def instantiate_classes(self) -> None:
+        try:
+            super().instantiate_classes()
+        except ValueError as error:  # a constructor refused its arguments
+            raise ConfigError(causes(str(error))) from error
 
     def _parse_ckpt_path(self) -> None:
         """Our checkpoints hold no hyperparameters that could override the command line."""
@@ -80,10 +92,7 @@ class CLI(LightningCLI):
         if self.run and writes:
             config["trainer"]["precision"], config["ckpt_path"] = arguments["precision"], None
             arguments["callbacks"].append(SaveConfig(self.run, config))
-        try:
-            return Trainer(**arguments | kwargs)
-        except ValueError as error:
-            raise ConfigError(str(error)) from error
+        return Trainer(**arguments | kwargs)
 
     def fit(self, **kwargs: Any) -> None:
         trainer, run = self.trainer, self.run
@@ -93,19 +102,10 @@ class CLI(LightningCLI):
         trainer.fit(**kwargs)
 
 
-class _Plugins(argparse.Action):
-    """Imports the files while parsing, so that class paths after the flag can point into them."""
-
-    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
-        for file in values:
-            import_plugin(file)
-        namespace.plugins = [*(getattr(namespace, "plugins", None) or ()), *values]
-
-
 def main() -> None:
     transformers.logging.disable_progress_bar()
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
-        lambda record: "Tip:" not in record.getMessage()
+        lambda record: not re.search("Tip:|TPU available|`weights_only` was not set", record.getMessage())
     )
     warnings.filterwarnings("ignore", message=".*(LeafSpec|`DataLoader`|ended before the epoch ended).*")
     try:

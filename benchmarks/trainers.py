@@ -1,0 +1,163 @@
+"""Runs one trainer on a workload, as its users would, and measures it. Each call needs a process of its own."""
+
+import csv
+import json
+import resource
+import sys
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from benchmarks.workload import Workload, reward
+
+LEARNING_RATE = 1e-6
+
+
+@dataclass(frozen=True)
+class TRLSettings:
+    """What the search varies. Gradient checkpointing, which TRL turns on by default, is off: it only costs time.
+
+    Args:
+        precision: fp32, bf16-mixed (fp32 weights, as ours) or bf16-weights.
+        micro_batch: Episodes per forward pass.
+        attention: sdpa or eager.
+        generation: generate or continuous-batching.
+    """
+
+    precision: str
+    micro_batch: int = 4
+    attention: str = "sdpa"
+    generation: str = "generate"
+
+
+@dataclass
+class Result:
+    seconds: list[float]
+    """Of each step. The first is the warm-up."""
+    reply_tokens: list[float]
+    """The mean length of a reply, per step."""
+    flat_groups: float
+    peak_bytes: int
+    precision: str
+    phases: dict[str, float]
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def tick(self, *args: Any, **kwargs: Any) -> None:
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        self.times.append(perf_counter())
+
+    @property
+    def seconds(self) -> list[float]:
+        return [end - start for start, end in pairwise(self.times)]
+
+
+def peak_bytes() -> int:
+    """Of the GPU's allocator, or else the resident size of the whole process."""
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
+    from lightning.pytorch.callbacks import LambdaCallback
+
+    from rlmodules.cli import CLI
+    from rlmodules.envs import SingleTurn
+    from rlmodules.episodes import Batch, Problem, Score
+    from rlmodules.tasks import TASKS, Source
+
+    @TASKS.register("benchmark")
+    class Synthetic(Source):
+        def generate(self, seed: int) -> dict[str, Any]:
+            return {"question": str(seed), "answer": None, "metadata": {}}
+
+        def verify(self, answer: str, problem: Problem) -> float:
+            return reward(answer)
+
+        def environment(self, problem: Problem, single_turn: SingleTurn) -> SingleTurn:
+            return SingleTurn([{"role": "user", "content": problem.question}], lambda reply: Score(False, reward(reply)))
+
+    questions = [workload.question(number) for number in range(steps * workload.prompts)]
+    problems = [Problem("benchmark", 0, question, None, {}) for question in questions]
+    clock = Clock()
+
+    class TimedCLI(CLI):
+        def before_fit(self) -> None:
+            size = workload.prompts
+            self.datamodule.draw = lambda step, steps: Batch(problems[step * size : (step + 1) * size])
+            self.trainer.callbacks.append(LambdaCallback(on_train_start=clock.tick, on_train_batch_end=clock.tick))  # type: ignore[attr-defined]
+
+    with TemporaryDirectory() as folder:
+        config = {
+            "model": {
+                "name": workload.model,
+                "group_size": workload.group_size,
+                "kl_coef": workload.kl_coef,
+                "learning_rate": LEARNING_RATE,
+                "thinking": None,
+                "sampling": {"max_new_tokens": workload.new_tokens},
+            },
+            "data": {"task": {"name": "benchmark"}, "prompts_per_step": workload.prompts},
+            "trainer": {"max_steps": steps, "limit_val_batches": 0, "default_root_dir": folder},
+            "callbacks": {"checkpoints": None, "export": None},
+        }
+        sys.argv[1:] = ["fit", "--config", json.dumps(config), *flags]
+        precision = TimedCLI().trainer.precision
+        with Path(folder, "metrics.csv").open() as file:
+            rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
+    phases = {phase: rows[-1][f"time/{phase}"] for phase in ("rollout", "reference", "update")}
+    flat = max(row["train/flat_groups"] for row in rows)
+    return Result(clock.seconds, [row["train/tokens"] for row in rows], flat, peak_bytes(), precision, phases)
+
+
+def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
+    from datasets import Dataset
+    from transformers import TrainerCallback
+    from trl import GRPOConfig, GRPOTrainer
+
+    def synthetic(completions: list[Any], **kwargs: Any) -> list[float]:
+        return [reward(completion[0]["content"]) for completion in completions]
+
+    clock = Clock()
+    timer: Any = TrainerCallback()
+    timer.on_train_begin = timer.on_step_end = clock.tick
+    prompts = [[{"role": "user", "content": workload.question(number)}] for number in range(steps * workload.prompts)]
+    dtype = torch.bfloat16 if settings.precision == "bf16-weights" else torch.float32
+    with TemporaryDirectory() as folder:
+        config = GRPOConfig(
+            output_dir=folder,
+            model_init_kwargs={"dtype": dtype, "attn_implementation": settings.attention},
+            use_cpu=not torch.cuda.is_available(),
+            bf16=settings.precision == "bf16-mixed",
+            gradient_checkpointing=False,
+            use_transformers_continuous_batching=settings.generation == "continuous-batching",
+            per_device_train_batch_size=settings.micro_batch,
+            gradient_accumulation_steps=workload.prompts * workload.group_size // settings.micro_batch,
+            num_generations=workload.group_size,
+            max_completion_length=workload.new_tokens,
+            beta=workload.kl_coef,
+            loss_type="grpo",
+            learning_rate=LEARNING_RATE,
+            max_steps=steps,
+            shuffle_dataset=False,
+            logging_steps=1,
+            save_strategy="no",
+            report_to="none",
+        )
+        dataset = Dataset.from_dict({"prompt": prompts})
+        trainer = GRPOTrainer(workload.model, synthetic, config, dataset, callbacks=[timer])
+        trainer.train()
+    rows = [row for row in trainer.state.log_history if "completions/mean_length" in row]
+    flat = max(row["frac_reward_zero_std"] for row in rows)
+    lengths = [row["completions/mean_length"] for row in rows]
+    return Result(clock.seconds, lengths, flat, peak_bytes(), settings.precision, {})
