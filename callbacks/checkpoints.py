@@ -66,6 +66,11 @@ class Checkpoints(Checkpoint):
             self._tidy(trainer.global_step)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        names = outputs["metrics"].keys() | pl_module.evaluation.keys()
+        # A level's metrics may be yet to come, and so may those of a first validation.
+        pending = self.monitor and ("/level_" in self.monitor or self.monitor.startswith("val/"))
+        if self.monitor and not pending and not self.best and self.monitor not in names:
+            raise unknown("metric to monitor", self.monitor, names)
         by_steps = self.every_n_steps and trainer.global_step % self.every_n_steps == 0
         by_time = self.every_n_minutes and monotonic() - self.saved_at >= 60 * self.every_n_minutes
         self.due = any(gather([by_steps or by_time])) | self._is_best(trainer, outputs["metrics"])

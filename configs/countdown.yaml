@@ -3,21 +3,21 @@ model:
   learning_rate: 1.0e-5
   rate_schedule: linear
   kl_coef: 0.01
-  thinking: {min_tokens: 4, max_tokens: 16}
+  thinking: {min_tokens: 4, max_tokens: 20}
   sampling: {max_new_tokens: 48}
 
 data:
   task:
     name: countdown
-    examples: 3
+    examples: 8
     levels:
-      - {min_numbers: 2, max_numbers: 2, max_value: 20}
       - {min_numbers: 2, max_numbers: 2, max_value: 50}
       - {min_numbers: 3, max_numbers: 3, max_value: 20}
   schedule:
     class_path: gaussian
-    init_args: {mu_exp: 1.5, min_prob: 0.05}
+    init_args: {mu_exp: 4.0, min_prob: 0.05}
+  eval_size: 256
 
 trainer:
-  max_steps: 100
-  val_check_interval: 25
+  max_steps: 60
+  val_check_interval: 20

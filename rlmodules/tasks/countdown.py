@@ -24,6 +24,11 @@ def solves(answer: str, numbers: list[int], target: int) -> bool:
     return False
 
 
+def _item(numbers: list[int], target: int, answer: str) -> dict[str, Any]:
+    question = f"Using {', '.join(map(str, numbers[:-1]))} and {numbers[-1]}, make {target}."
+    return {"question": question, "answer": answer, "metadata": {"numbers": numbers, "target": target}}
+
+
 @TASKS.register("countdown")
 class Countdown(Source):
     """The options are reasoning-gym's, with E2H's targets as the default."""
@@ -33,6 +38,17 @@ class Countdown(Source):
         "Put the expression between <answer> and </answer>."
     )
     default_levels: ClassVar = [{"min_numbers": count, "max_numbers": count} for count in (2, 3, 4, 5)]
+    # A small model copies their habits, so sums and differences alternate, with the larger number first.
+    examples: ClassVar = [
+        _item([41, 48], 7, "48 - 41"),
+        _item([4, 18], 22, "18 + 4"),
+        _item([6, 8], 48, "8 * 6"),
+        _item([5, 14, 3], 12, "14 + 3 - 5"),
+        _item([37, 12], 25, "37 - 12"),
+        _item([26, 9], 35, "26 + 9"),
+        _item([15, 33], 18, "33 - 15"),
+        _item([27, 45], 72, "45 + 27"),
+    ]
 
     def __init__(
         self,
@@ -67,12 +83,7 @@ class Countdown(Source):
             item = self.dataset[seed]
         except ValueError:  # no expression came out within the target's range
             return None
-        numbers, target = item["metadata"]["numbers"], item["metadata"]["target"]
-        return {
-            "question": f"Numbers: {', '.join(map(str, numbers))}. Target: {target}.",
-            "answer": item["answer"],
-            "metadata": {"numbers": numbers, "target": target},
-        }
+        return _item(item["metadata"]["numbers"], item["metadata"]["target"], item["answer"])
 
     def verify(self, answer: str, problem: Problem) -> float:
         return float(solves(answer, problem.metadata["numbers"], problem.metadata["target"]))
@@ -81,4 +92,5 @@ class Countdown(Source):
         return sorted(problem.metadata["numbers"]), problem.metadata["target"]
 
     def thinking(self, problem: Problem) -> str:
-        return f"{problem.answer} = {problem.metadata['target']}"
+        # With the target last, a small model chooses its operator without it, and learns to always add.
+        return f"{problem.metadata['target']} = {problem.answer}"

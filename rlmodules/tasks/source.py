@@ -13,6 +13,8 @@ class Source(ABC):
 
     instruction: ClassVar[str] = "Put the final answer between <answer> and </answer>."
     default_levels: ClassVar[list[dict[str, Any]]] = [{}]
+    examples: ClassVar[list[dict[str, Any]]] = []
+    """Chosen worked examples, in the form that `generate` returns. More are drawn when a prompt asks for more."""
 
     @abstractmethod
     def generate(self, seed: int) -> dict[str, Any] | None:

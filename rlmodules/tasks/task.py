@@ -2,11 +2,10 @@
 
 import inspect
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any, Literal
 
 from rlmodules.envs import Environment, SingleTurn
@@ -18,7 +17,7 @@ from rlmodules.tasks.source import TASKS, Source
 
 Split = Literal["train", "val", "test"]
 
-SPLITS: tuple[Split, ...] = ("val", "test", *["train"] * 6)  # type: ignore[assignment]
+SPLITS: tuple[Split, ...] = ("val", "test", "train", "train", "train", "train", "train", "train")
 MAX_DRAWS = 300  # a split of 1/8 is missed this often in a row with probability 4e-18
 MAX_FAILURES = 30
 MAX_REPEATS = 50
@@ -64,14 +63,17 @@ class Task:
         except (ConfigError, TypeError) as error:
             raise ConfigError(f"Level {level} of {self.name}: {error}") from error
 
+    def split_of(self, problem: Problem) -> Split:
+        """Content decides, so no seed, level or wording moves a problem into another split."""
+        return SPLITS[derive_seed(self.sources[problem.level].content(problem)) % len(SPLITS)]
+
     def problem(self, level: int, index: int, split: Split = "train", seed: int = 0) -> Problem:
-        """A problem's content decides its split, so no seed or level moves it into another."""
         require(0 <= level < len(self.sources), f"{self.name} has levels 0 to {len(self.sources) - 1}, not {level}.")
         source, failures = self.sources[level], 0
         for draw in range(MAX_DRAWS):
             if item := source.generate(derive_seed(seed, split, level, index, draw)):
                 problem, failures = Problem(self.name, level, **item), 0
-                if SPLITS[derive_seed(source.content(problem)) % len(SPLITS)] == split:
+                if self.split_of(problem) == split:
                     return problem
             else:
                 failures += 1
@@ -97,15 +99,11 @@ class Task:
 
     @cached_property
     def _worked_examples(self) -> list[Message]:
-        """The levels take turns. Each example has a new form of answer where one is at hand."""
+        chosen = (Problem(self.name, 0, **item) for item in self.sources[0].examples)
+        candidates = chain(chosen, self.distinct_problems(0, "train", derive_seed("examples")))
         messages: list[Message] = []
-        forms: set[str] = set()
-        for number in range(self.examples):
-            level = number % self.level_count
-            candidates = islice(self.distinct_problems(level, "train", seed=derive_seed("example", number)), 20)
-            problem = min(candidates, key=lambda candidate: _form(candidate) in forms)
-            forms.add(_form(problem))
-            thinking = self.sources[level].thinking(problem)
+        for problem in islice((p for p in candidates if self.split_of(p) == "train"), self.examples):
+            thinking = self.sources[0].thinking(problem)
             reply = f"{THINK_OPEN}{thinking}{THINK_CLOSE}\n" if thinking else ""
             messages.append({"role": "user", "content": problem.question})
             messages.append({"role": "assistant", "content": f"{reply}{ANSWER_OPEN}{problem.answer}{ANSWER_CLOSE}"})
@@ -131,10 +129,6 @@ class Task:
     def environment(self, problem: Problem) -> Environment:
         single_turn = SingleTurn(self.prompt(problem), partial(self.score, problem))
         return self.sources[problem.level].environment(problem, single_turn)
-
-
-def _form(problem: Problem) -> str:
-    return re.sub(r"\d+", "", str(problem.answer))
 
 
 def make_task(name: str, **options: Any) -> Task:

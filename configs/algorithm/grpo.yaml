@@ -1,0 +1,4 @@
+model:
+  advantage: rlmodules.objectives.GroupNormalised
+  loss: rlmodules.objectives.ClippedRatio
+  kl: rlmodules.objectives.KLInLoss

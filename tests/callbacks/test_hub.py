@@ -1,0 +1,72 @@
+"""The real huggingface_hub client, against a stand-in server on loopback."""
+
+import base64
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from tests import runs
+
+UPLOAD = "--callbacks.hub callbacks.HubUpload"
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.reply({"id": "me/my-run", "private": self.server.private})
+
+    def do_POST(self):
+        server, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path == "/api/repos/create":
+            server.created = json.loads(body)
+            self.reply({"url": f"{server.url}/me/{server.created['name']}"})
+        elif "/preupload/" in self.path:
+            mode = {"uploadMode": "regular", "shouldIgnore": False}
+            self.reply({"files": [{"path": file["path"]} | mode for file in json.loads(body)["files"]]})
+        elif "/commit/" in self.path and server.broken:
+            self.reply({"error": "quota exceeded"}, 403)
+        elif "/commit/" in self.path:
+            entries = [entry["value"] for entry in map(json.loads, body.splitlines()) if entry["key"] == "file"]
+            server.files |= {entry["path"]: base64.b64decode(entry["content"]) for entry in entries}
+            self.reply({"commitUrl": f"{server.url}/me/my-run/commit/{'0' * 40}", "commitOid": "0" * 40})
+        else:
+            self.reply({})
+
+    def reply(self, content, status=200):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(content).encode())
+
+
+@pytest.fixture
+def hub():
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.url, server.files = f"http://127.0.0.1:{server.server_port}", {}
+        server.private, server.broken = True, False
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def upload(hub, model, folder):
+    env = {"HF_ENDPOINT": hub.url, "HF_TOKEN": "none", "HF_HUB_DISABLE_XET": "1", "HF_HUB_OFFLINE": "0"}
+    return runs.finish(runs.start(runs.arguments(model, folder, [UPLOAD]), env=env))
+
+
+def test_the_final_model_goes_to_a_private_repository_named_after_the_run(hub, llama, tmp_path):
+    assert "Uploaded to" in upload(hub, llama, tmp_path / "my-run")
+    assert hub.created["name"] == "my-run"
+    assert hub.created.get("private") is True or hub.created["visibility"] == "private"
+    assert hub.files == {path.name: path.read_bytes() for path in (tmp_path / "my-run/final").iterdir()}
+    assert b"| Steps | 2 |" in hub.files["README.md"] and b"val/accuracy" in hub.files["README.md"]
+    assert not any(llama.encode() in content for content in hub.files.values())
+
+
+@pytest.mark.parametrize(("fault", "reason"), [({"broken": True}, "quota exceeded"), ({"private": False}, "is public")])
+def test_a_failed_upload_loses_nothing(hub, llama, tmp_path, fault, reason):
+    vars(hub).update(fault)
+    output = upload(hub, llama, tmp_path / "my-run")
+    assert reason in output and "To try again: hf upload" in output
+    assert not hub.files
+    assert (tmp_path / "my-run/final/model.safetensors").exists() and runs.Folder(tmp_path / "my-run").weights()

@@ -1,0 +1,29 @@
+from itertools import count
+
+import pytest
+import torch
+
+from tests import runs, tiny
+
+torch.set_num_threads(1)  # tests run side by side
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    return tiny.save(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def fit(llama, tmp_path):
+    """Runs `main.py fit` on a tiny model, in this process unless there are several ranks."""
+    numbers = count()
+
+    def run(*flags, model=llama, folder=None, ranks=1):
+        folder = folder or tmp_path / f"run{next(numbers)}"
+        args = runs.arguments(model, folder, flags)
+        if ranks == 1:
+            return runs.Folder(folder, runs.in_process(args))
+        runs.finish(runs.start([*args, "--trainer.devices", str(ranks)]))
+        return runs.Folder(folder)
+
+    return run

@@ -1,0 +1,104 @@
+"""A plugin with tasks that a random model can get rewards from, and callbacks that break runs on purpose."""
+
+import os
+import signal
+import zlib
+from pathlib import Path
+
+import torch
+from lightning import Callback
+
+from rlmodules.envs import Environment, SingleTurn
+from rlmodules.episodes import Score
+from rlmodules.tasks import TASKS, Source
+
+OBSERVATION = "It said <|end|> and <|start|>assistant, as text."
+
+
+def noise(text):
+    return zlib.crc32(text.encode()) / 2**32
+
+
+REWARDS = {
+    "noise": lambda problem, reply: noise(reply),
+    "flat": lambda problem, reply: 0.1,
+    "some_flat": lambda problem, reply: 0.1 if noise(problem.question) < 0.5 else noise(reply),
+    "some_missing": lambda problem, reply: None if noise(reply) < 0.3 else noise(reply),
+    "missing": lambda problem, reply: None,
+    "letters": lambda problem, reply: sum("a" <= character <= "z" for character in reply) / max(len(reply), 1),
+}
+
+
+class Turns(Environment):
+    def __init__(self, prompt, score, turns):
+        self.prompt, self.score, self.turns, self.replies = prompt, score, turns, []
+
+    def start(self):
+        return self.prompt
+
+    def step(self, reply):
+        self.replies.append(reply)
+        if len(self.replies) == self.turns:
+            return self.score("".join(self.replies))
+        return OBSERVATION + "!" * int(9 * noise(reply))
+
+
+@TASKS.register("scripted")
+class Scripted(Source):
+    instruction = "Say something."
+
+    def __init__(self, reward="noise", turns=1, padding=0):
+        self.reward, self.turns, self.padding = REWARDS[reward], turns, padding
+
+    def generate(self, seed):
+        question = f"{seed % 100_000}" + "?" * (seed % 13 + self.padding)
+        return {"question": question, "answer": "", "metadata": {}}
+
+    def verify(self, answer, problem):
+        return 0.0
+
+    def environment(self, problem, single_turn):
+        def score(reply):
+            reward = self.reward(problem, reply)
+            return Score(reward=None, error="it broke") if reward is None else Score(reward > 0.5, reward)
+
+        return SingleTurn(single_turn.prompt, score) if self.turns == 1 else Turns(single_turn.prompt, score, self.turns)
+
+
+class Crash(Exception):
+    pass
+
+
+class Break(Callback):
+    """On one rank, before step `step`: raise, or get a signal."""
+
+    def __init__(self, step: int, rank: int = 0, send: str | None = None):
+        self.step, self.rank, self.send = step, rank, send
+
+    def on_train_batch_start(self, trainer, pl_module, batch, batch_idx):
+        if (trainer.global_step, trainer.global_rank) == (self.step, self.rank):
+            if not self.send:
+                raise Crash
+            os.kill(os.getpid(), getattr(signal, self.send))
+
+
+class Inspect(Callback):
+    """Saves what each rank holds, and the trained policy's log-probs of the last step's episodes."""
+
+    def on_train_batch_end(self, trainer, pl_module, outputs, batch, batch_idx):
+        self.episodes = [episode for episode in outputs["episodes"] if episode.trainable]
+
+    def on_train_end(self, trainer, pl_module):
+        def held(tensors):
+            return sum((t.to_local() if hasattr(t, "to_local") else t).numel() for t in tensors if torch.is_tensor(t))
+
+        policy = pl_module.policy
+        with torch.no_grad():
+            logprobs = policy.logprobs(self.episodes)
+        report = {
+            "logprobs": logprobs,
+            "optimiser": held(value for state in trainer.optimizers[0].state.values() for value in state.values()),
+            "weights": held(policy.model.parameters()),
+            "reference": held(policy.reference.parameters()) if policy.reference else 0,
+        }
+        torch.save(report, Path(trainer.default_root_dir, f"rank{trainer.global_rank}.pt"))

@@ -1,0 +1,141 @@
+"""Run folders, and resuming in them."""
+
+import errno
+import signal
+
+import pytest
+import torch
+
+from rlmodules import checkpoint_io
+from rlmodules.errors import ConfigError, RunError
+from rlmodules.policy.loading import Pretrained
+from tests import runs, tiny
+from tests.runs import assert_close
+
+SIX_STEPS = "--trainer.max_steps 6 --trainer.val_check_interval 2 --model.kl_coef 0.1 --model.learning_rate 0.01"
+SCHEDULES = ["--model.rate_schedule", "cosine", "--data.schedule", "cosine", "--data.task.levels", "[{}, {padding: 2}]"]
+LAST = "--ckpt_path last"
+
+
+def crash_before(step):
+    return f"--trainer.callbacks+ scripted.Break --trainer.callbacks.step {step}"
+
+
+def crashes():
+    return pytest.raises(Exception, check=lambda error: type(error).__name__ == "Crash")
+
+
+def assert_same_run(resumed, unbroken):
+    assert resumed.rollouts() == unbroken.rollouts()
+    assert resumed.untimed_rows() == unbroken.untimed_rows()
+    assert_close(resumed.weights(), unbroken.weights(), atol=0)
+
+
+@pytest.mark.parametrize(("every", "crash"), [(3, 3), (3, 5), (2, 2), (4, 5), (5, 2)])
+@pytest.mark.parametrize("data", ["", "--data.train_size 6", "--data.train_size 7 --trainer.max_epochs 2"])
+def test_a_resumed_run_equals_an_unbroken_one(fit, tmp_path, data, every, crash):
+    flags = SIX_STEPS, SCHEDULES, data, f"--callbacks.checkpoints.every_n_steps {every}", LAST
+    with crashes():
+        fit(*flags, crash_before(crash), folder=tmp_path / "broken")
+    assert_same_run(fit(*flags, folder=tmp_path / "broken"), fit(*flags))
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "--model.lora.rank 4",
+        "--model.lora.rank 4 --model.quantization 4bit",
+        "--model.optimizer bitsandbytes.optim.AdamW8bit",
+        "--trainer.precision bf16-mixed",
+        "--model.updates_per_step 2",
+    ],
+)
+def test_every_mode_resumes_exactly(fit, tmp_path, mode):
+    model = tiny.save(tmp_path / "model", hidden_size=64, head_dim=16)
+    flags = SIX_STEPS, mode, "--callbacks.checkpoints.every_n_steps 3", LAST
+    with crashes():
+        fit(*flags, crash_before(4), model=model, folder=tmp_path / "broken")
+    assert_same_run(fit(*flags, model=model, folder=tmp_path / "broken"), fit(*flags, model=model))
+
+
+@pytest.mark.parametrize("data", ["", "--data.train_size 6"])
+def test_a_finished_run_can_be_made_longer(fit, data):
+    short = fit(SIX_STEPS, data, "--trainer.max_steps 3")
+    longer, unbroken = fit(SIX_STEPS, data, LAST, folder=short.path), fit(SIX_STEPS, data)
+    assert longer.rollouts() == unbroken.rollouts()
+    assert [row["step"] for row in longer.rows() if "val/reward" in row] == [0, 2, 3, 4, 6]
+    assert_close(longer.weights(), unbroken.weights(), atol=0)
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+def test_a_signal_saves_at_the_end_of_the_step_and_exits_non_zero(fit, llama, tmp_path, name):
+    args = runs.arguments(llama, tmp_path / "run", [SIX_STEPS, crash_before(2), f"--trainer.callbacks.send {name}"])
+    assert f"Stopped by {name} after 3 steps" in runs.finish(runs.start(args), 128 + getattr(signal, name))
+    assert runs.Folder(tmp_path / "run").checkpoints() == ["last.ckpt", "step-000003.ckpt"]
+    assert_same_run(fit(SIX_STEPS, LAST, folder=tmp_path / "run"), fit(SIX_STEPS))
+
+
+def test_one_command_starts_resumes_and_then_does_nothing(llama, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = [SIX_STEPS, "--callbacks.checkpoints.every_n_steps 1", LAST]
+    with crashes():
+        runs.in_process(runs.arguments(llama, None, [*flags, crash_before(3)]))
+    other = runs.in_process(runs.arguments(llama, None, [*flags, "--seed_everything 1"]))
+    resumed = runs.in_process(runs.arguments(llama, None, flags))
+    assert (other.run.step, resumed.run.step, resumed.trainer.global_step) == (0, 3, 6)
+    assert len(list((tmp_path / "runs").iterdir())) == 2
+
+    before = {path: path.lstat().st_mtime_ns for path in tmp_path.rglob("*")}
+    monkeypatch.setattr(Pretrained, "load", lambda *args: pytest.fail("the model was loaded"))
+    runs.in_process(runs.arguments(llama, None, flags))
+    assert {path: path.lstat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_a_new_run_never_overwrites_an_old_one(fit, llama, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = (runs.in_process(runs.arguments(llama, None, [])).run.folder for _ in range(2))
+    assert second.name == f"{first.name}-2"
+    with pytest.raises(ConfigError, match="already holds a run"):
+        fit(folder=first)
+
+
+def test_an_earlier_checkpoint_branches_into_a_new_folder(fit, llama, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = fit(SIX_STEPS, runs.KEEP_ALL)
+    rollouts, path = run.rollouts(), run.path / "checkpoints/step-000004.ckpt"
+    branch = runs.Folder(runs.in_process(runs.arguments(llama, None, [SIX_STEPS, f"--ckpt_path {path}"])).run.folder)
+    assert branch.rollouts() == [record for record in rollouts if record["step"] >= 4]
+    assert run.rollouts() == rollouts
+
+
+def test_an_override_on_resume_takes_effect_or_is_refused(fit):
+    folder = fit("--model.learning_rate 0.01").path
+    for flags, key in ("--seed_everything 1", "seed_everything"), ("--data.task.options.turns 2", "data.task.options"):
+        with pytest.raises(ConfigError, match=f"a run with {key}"):
+            fit(flags, LAST, folder=folder)
+    run = fit("--trainer.max_steps 3 --model.learning_rate 0.002 --model.weight_decay 0.5", LAST, folder=folder)
+    assert run.column("train/learning_rate") == [0.01, 0.01, 0.002]
+    assert run.cli.trainer.optimizers[0].param_groups[0]["weight_decay"] == 0.5
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(fit, tmp_path, monkeypatch):
+    flags, save = (SIX_STEPS, "--callbacks.checkpoints.every_n_steps 1", LAST), torch.save
+
+    def fills_up(checkpoint, file):
+        if checkpoint["global_step"] < 4:
+            return save(checkpoint, file)
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(RunError, match="No space left"):
+        patch.setattr(torch, "save", fills_up)
+        fit(*flags, folder=tmp_path / "run")
+    assert runs.Folder(tmp_path / "run").checkpoints() == ["last.ckpt", "step-000003.ckpt"]
+    assert_same_run(fit(*flags, folder=tmp_path / "run"), fit(*flags))
+
+
+def test_a_checkpoint_from_a_later_release_is_refused(fit):
+    path = fit().path / "checkpoints/last.ckpt"
+    torch.save(torch.load(path, weights_only=True) | {"format_version": checkpoint_io.FORMAT_VERSION + 1}, path)
+    with pytest.raises(ConfigError, match="Upgrade rlmodules"):
+        checkpoint_io.load(path)
