@@ -85,7 +85,9 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
             return reward(answer)
 
         def environment(self, problem: Problem, single_turn: SingleTurn) -> SingleTurn:
-            return SingleTurn([{"role": "user", "content": problem.question}], lambda reply: Score(False, reward(reply)))
+            return SingleTurn(
+                [{"role": "user", "content": problem.question}], lambda reply: Score(False, reward(reply))
+            )
 
     questions = [workload.question(number) for number in range(steps * workload.prompts)]
     problems = [Problem("benchmark", 0, question, None, {}) for question in questions]
@@ -125,7 +127,7 @@ def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
     from transformers import TrainerCallback
     from trl import GRPOConfig, GRPOTrainer
 
-    def synthetic(completions: list[Any], **kwargs: Any) -> list[float]:
+    def synthetic(completions: list[Any], **kwargs: Any) -> list[float | None]:
         return [reward(completion[0]["content"]) for completion in completions]
 
     clock = Clock()

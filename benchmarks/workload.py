@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
+from typing import Any
 
 import reasoning_gym
 from transformers import AutoTokenizer
@@ -30,7 +31,7 @@ class Workload:
     kl_coef: float = 0.04
 
     @cached_property
-    def _tokenizer(self):  # type: ignore[no-untyped-def]
+    def _tokenizer(self) -> Any:
         return AutoTokenizer.from_pretrained(self.model)
 
     def question(self, number: int) -> str:

@@ -31,7 +31,7 @@ class Summary(Callback):
             level = name.removeprefix("val/accuracy").strip("/").replace("_", " ") or "all levels"
             before = f"{self.before[name]:.1%}" if name in self.before else "-"
             print(f"  {level:<26}{before:>8}{value:>8.1%}")
-        if not trainer.fast_dev_run:
-            folder = Path(trainer.default_root_dir)
+        folder = Path(trainer.default_root_dir)
+        if not trainer.fast_dev_run:  # type: ignore[attr-defined]
             names = [path.name + "/" * path.is_dir() for path in sorted(folder.glob("[!.]*"))]
             print(f"\nFiles are in {folder}: {', '.join(names)}")

@@ -15,9 +15,9 @@ data:
       - {min_numbers: 3, max_numbers: 3, max_value: 20}
   schedule:
     class_path: gaussian
-    init_args: {mu_exp: 4.0, min_prob: 0.05}
+    init_args: {mu_exp: 4.0, sigma: 0.35, min_prob: 0.05}
   eval_size: 256
 
 trainer:
-  max_steps: 60
-  val_check_interval: 20
+  max_steps: 80
+  val_check_interval: 40

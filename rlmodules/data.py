@@ -95,8 +95,9 @@ class ProblemData(LightningDataModule):
     def setup(self, stage: str) -> None:
         trainer = self.trainer
         if stage == "fit":
+            by_steps = trainer.max_epochs == -1 or trainer.fast_dev_run  # type: ignore[attr-defined]
             require(
-                self.train_size or (trainer.max_steps > 0 and (trainer.max_epochs == -1 or trainer.fast_dev_run)),
+                self.train_size or (trainer.max_steps > 0 and by_steps),
                 "Problems are endless: set trainer.max_steps. trainer.max_epochs needs a pool: set data.train_size.",
             )
             require(

@@ -73,7 +73,7 @@ class TokenMetrics(Metric):
 
     def compute(self) -> dict[str, Tensor]:
         rows = {"": self.sums.sum(dim=0)} | {f"/level_{level}": row for level, row in enumerate(self.sums)}
-        results = {}
+        results: dict[str, Tensor] = {}
         for suffix, (loss, kl, tokens, gap, compared) in rows.items():
             if tokens:
                 results |= {f"loss{suffix}": loss, f"kl{suffix}": kl / tokens}

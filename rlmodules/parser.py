@@ -15,7 +15,12 @@ from rlmodules.errors import ConfigError, unknown
 from rlmodules.objectives import KL, Advantage, Loss
 from rlmodules.registry import import_plugin
 
-_BY_NAME: dict[str, type] = {"data.schedule": Schedule, "model.advantage": Advantage, "model.loss": Loss, "model.kl": KL}
+_BY_NAME: dict[str, type] = {
+    "data.schedule": Schedule,
+    "model.advantage": Advantage,
+    "model.loss": Loss,
+    "model.kl": KL,
+}
 _UNION_NOISE = re.compile(
     r"Does not validate|Subtypes:|Errors:|Given value|Expected a <class 'NoneType'>|Expected a path but"
     r"|Problem with given class_path|Parser key \S+:$"
@@ -24,7 +29,8 @@ _UNION_NOISE = re.compile(
 
 class Parser(LightningArgumentParser):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"allow_abbrev": False})  # or a misspelt flag may pass for another
+        kwargs["allow_abbrev"] = False  # or a misspelt flag may pass for another
+        super().__init__(*args, **kwargs)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # an inner parser, whose error reaches the outer one
@@ -33,14 +39,16 @@ class Parser(LightningArgumentParser):
 
     def _explain(self, message: str) -> str:
         key = ".".join(re.findall(r'Parser key "(.+?)"', message))
-        misspelt = re.search(r"unrecognized arguments: --([\w.]+)|not accept option '(.+?)'|Option '(.+?)' is not", message)
+        misspelt = re.search(
+            r"unrecognized arguments: --([\w.]+)|not accept option '(.+?)'|Option '(.+?)' is not", message
+        )
         if misspelt:
             name = ".".join(filter(None, (key, *misspelt.groups())))
             if owner := re.search(r"class_path '(.+?)'", message):
                 return f"Unknown option '{name}' of {owner[1].rpartition('.')[2]}. See --{key}.help {owner[1]}."
             return str(unknown("option", name, self._options()))
         if name_only := re.search(r"dot import path string: (.*)", message):
-            classes = _BY_NAME[key].__subclasses__() if key in _BY_NAME else []
+            classes: list[type] = _BY_NAME[key].__subclasses__() if key in _BY_NAME else []
             if classes:
                 return str(unknown(key, name_only[1], [kind.__name__ for kind in classes]))
             return f"{key}: '{name_only[1]}' is not a known class. Give its import path."
@@ -64,7 +72,7 @@ def import_plugins(args: Sequence[str]) -> list[str]:
     early.add_argument("--plugins", nargs="+", action="extend", default=[])
     early.add_argument("--config", "-c", action="append", default=[])
     known, _ = early.parse_known_args(args)
-    plugins = []
+    plugins: list[str] = []
     for file in filter(os.path.isfile, known.config):
         try:
             config = yaml.safe_load(Path(file).read_bytes())

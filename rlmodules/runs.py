@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass
-from functools import reduce
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -87,7 +86,8 @@ def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
     require(not run.folder.is_file(), f"The run folder '{run.folder}' is a file.")
     require(
         not (fitting and run.is_new and _holds_run(run.folder)),
-        f"'{run.folder}' already holds a run. Resume it with --ckpt_path last, or pick another trainer.default_root_dir.",
+        f"'{run.folder}' already holds a run. Resume it with --ckpt_path last, "
+        "or pick another trainer.default_root_dir.",
     )
     if run.checkpoint:
         header = checkpoint_io.header(run.checkpoint)
@@ -111,14 +111,21 @@ def _without_checkpoint(folder: Path, config: Config) -> Run:
 
 def _require_same(saved: Config, config: Config, keys: tuple[str, ...], source: Path) -> None:
     for key in keys:
-        old, new = (reduce(lambda part, name: (part or {}).get(name), key.split("."), c) for c in (saved, config))  # type: ignore[arg-type,return-value]
-        while isinstance(old, dict) and isinstance(new, dict) and (names := [n for n in old if old[n] != new.get(n)]):
-            key, old, new = f"{key}.{names[0]}", old[names[0]], new.get(names[0])
-        require(
-            old == new or (isinstance(old, dict) and isinstance(new, dict) and "options" not in key),
-            f"'{source}' is from a run with {key} {old}, not {new}. That cannot change on resume. "
-            "To build on its weights in a new run, pass its final/ folder as --model.name.",
-        )
+        old, new = _lookup(saved, key), _lookup(config, key)
+        # Only the options that the saved run knew of: a later release may have added some.
+        fields = old if isinstance(old, dict) and isinstance(new, dict) else {}
+        for name, was, now in [(f"{key}.{field}", old[field], new.get(field)) for field in fields] or [(key, old, new)]:
+            require(
+                was == now,
+                f"'{source}' is from a run with {name} {was}, not {now}. That cannot change on resume. "
+                "To build on its weights in a new run, pass its final/ folder as --model.name.",
+            )
+
+
+def _lookup(config: Any, key: str) -> Any:
+    for name in key.split("."):
+        config = config[name]
+    return config
 
 
 class SaveConfig(Callback):

@@ -67,7 +67,9 @@ def reinforce_gradient(model, reference, records, kl_coef, baseline):
         for record, logprob in zip(records, ours, strict=True)
     ]
     mean = statistics.mean(returns) if baseline else 0
-    return gradient(model, sum(-(r - mean) * logprob.sum() for r, logprob in zip(returns, ours, strict=True)) / len(ours))
+    return gradient(
+        model, sum(-(r - mean) * logprob.sum() for r, logprob in zip(returns, ours, strict=True)) / len(ours)
+    )
 
 
 def gradient(model, loss):

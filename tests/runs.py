@@ -27,7 +27,12 @@ def arguments(model, folder, flags, command="fit"):
     config = {
         "model": {"name": model, "group_size": 4, "thinking": None, "sampling": {"max_new_tokens": 12}},
         "data": {"task": {"name": "scripted"}, "prompts_per_step": 3, "eval_size": 3},
-        "trainer": {"max_steps": 2, "precision": "32-true", "accelerator": "cpu", "default_root_dir": folder and str(folder)},
+        "trainer": {
+            "max_steps": 2,
+            "precision": "32-true",
+            "accelerator": "cpu",
+            "default_root_dir": folder and str(folder),
+        },
     }
     words = [word for part in flags for word in (part.split() if isinstance(part, str) else part)]
     return [command, "--plugins", PLUGIN, "--config", json.dumps(config), *words]

@@ -62,7 +62,9 @@ class Scripted(Source):
             reward = self.reward(problem, reply)
             return Score(reward=None, error="it broke") if reward is None else Score(reward > 0.5, reward)
 
-        return SingleTurn(single_turn.prompt, score) if self.turns == 1 else Turns(single_turn.prompt, score, self.turns)
+        return (
+            SingleTurn(single_turn.prompt, score) if self.turns == 1 else Turns(single_turn.prompt, score, self.turns)
+        )
 
 
 class Crash(Exception):

@@ -113,7 +113,9 @@ def test_validate_and_test_score_a_checkpoint_as_its_final_folder(fit, llama):
     tested = scores("test", llama, "--ckpt_path last")
     assert tested == scores("test", str(run.path / "final")) != scores("test", llama)
     assert "test/accuracy/level_1" in tested
-    assert "test/accuracy/level_1" not in scores("test", llama, "--trainer.limit_test_batches 1 --data.eval_batch_size 1")
+    assert "test/accuracy/level_1" not in scores(
+        "test", llama, "--trainer.limit_test_batches 1 --data.eval_batch_size 1"
+    )
 
 
 def test_fast_dev_run_takes_one_step_and_writes_nothing(fit):
@@ -137,6 +139,14 @@ def test_callbacks_can_go_or_change_with_no_change_to_training(fit):
 
     swapped = fit("--callbacks.checkpoints ModelCheckpoint --callbacks.progress TQDMProgressBar")
     assert swapped.checkpoints() == ["epoch=0-step=2.ckpt"]
-    added = fit("--trainer.callbacks+ scripted.Inspect --trainer.enable_checkpointing false --trainer.enable_progress_bar false")
-    assert {path.name for path in added.path.iterdir()} == {"config.yaml", "final", "metrics.csv", "rank0.pt", "rollouts"}
+    added = fit(
+        "--trainer.callbacks+ scripted.Inspect --trainer.enable_checkpointing false --trainer.enable_progress_bar false"
+    )
+    assert {path.name for path in added.path.iterdir()} == {
+        "config.yaml",
+        "final",
+        "metrics.csv",
+        "rank0.pt",
+        "rollouts",
+    }
     assert not any(isinstance(callback, Progress) for callback in added.cli.trainer.callbacks)

@@ -11,7 +11,8 @@ from tests.runs import KEEP_ALL, SGD, assert_close
 
 INSPECT = "--trainer.callbacks+ scripted.Inspect"
 REINFORCE = f"--config {runs.ROOT}/configs/algorithm/reinforce.yaml"
-ADAM = "--model.learning_rate 0.003 --model.kl_coef 0.1 --model.optimizer_options.eps 1e-4"  # a tiny eps magnifies rounding
+ADAM = "--model.learning_rate 0.003 --model.kl_coef 0.1 --model.optimizer_options.eps 1e-4"
+"""Adam with its default eps would magnify rounding errors."""
 
 
 def assert_same_episodes(run, expected):
@@ -74,7 +75,9 @@ def test_checkpoints_move_between_one_rank_and_two(fit, lora):
 def test_a_signal_to_one_rank_saves_both_and_the_run_resumes_exactly(fit, llama, tmp_path):
     flags = ADAM, "--trainer.max_steps 3 --trainer.precision bf16-mixed --ckpt_path last"
     signal = "--trainer.callbacks+ scripted.Break --trainer.callbacks.step 0 --trainer.callbacks.rank 1"
-    args = runs.arguments(llama, tmp_path / "run", [*flags, signal, "--trainer.callbacks.send SIGTERM --trainer.devices 2"])
+    args = runs.arguments(
+        llama, tmp_path / "run", [*flags, signal, "--trainer.callbacks.send SIGTERM --trainer.devices 2"]
+    )
     assert "Stopped by SIGTERM after 1 steps" in runs.finish(runs.start(args), code=None)
     resumed, unbroken = fit(*flags, folder=tmp_path / "run", ranks=2), fit(*flags, ranks=2)
     assert resumed.rollouts() == unbroken.rollouts()
@@ -96,7 +99,9 @@ def test_qlora_on_two_ranks_matches_one(fit, tmp_path, precision):
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_failure_on_one_rank_ends_all(llama, tmp_path, rank):
     crash = f"--trainer.callbacks+ scripted.Break --trainer.callbacks.step 1 --trainer.callbacks.rank {rank}"
-    assert "Crash" in runs.finish(runs.start(runs.arguments(llama, tmp_path, [crash, "--trainer.devices 2"])), code=None)
+    assert "Crash" in runs.finish(
+        runs.start(runs.arguments(llama, tmp_path, [crash, "--trainer.devices 2"])), code=None
+    )
 
 
 def test_the_8_bit_optimiser_is_refused_with_the_reason(llama, tmp_path):

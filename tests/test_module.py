@@ -58,7 +58,9 @@ def test_trained_thinking_is_scored_with_the_budgets_bias(fit, tmp_path, one_tok
 @pytest.mark.parametrize("fast_path", [True, False])
 @pytest.mark.parametrize("tokens_per_pack", [1, 120, 10_000])
 def test_micro_batches_give_one_gradient(fit, llama, tokens_per_pack, fast_path):
-    flags = f"--model.tokens_per_pack {tokens_per_pack} --model.fast_path {fast_path} --model.sampling.max_new_tokens 40"
+    flags = (
+        f"--model.tokens_per_pack {tokens_per_pack} --model.fast_path {fast_path} --model.sampling.max_new_tokens 40"
+    )
     run = fit(SGD, KEEP_ALL, flags)
     assert len({sum(record["trained"]) for record in run.rollouts(1)}) > 1, "episodes must differ in length"
     check_second_step(run, llama)
@@ -142,7 +144,9 @@ def test_the_rate_warms_up_and_decays(fit):
     assert run.column("train/learning_rate") == pytest.approx([5e-4, 1e-3, 1e-3, 7.5e-4, 2.5e-4])
 
 
-@pytest.mark.parametrize("flags", ["", REINFORCE, "--model.lora.rank 8", "--model.lora.rank 8 --model.quantization 4bit"])
+@pytest.mark.parametrize(
+    "flags", ["", REINFORCE, "--model.lora.rank 8", "--model.lora.rank 8 --model.quantization 4bit"]
+)
 def test_a_tiny_model_learns(fit, tmp_path, flags):
     model = tiny.save(tmp_path / "model", hidden_size=64, head_dim=16)
     settings = "--data.task.options.reward letters --model.sampling.max_new_tokens 6 --model.group_size 8"

@@ -126,7 +126,9 @@ def test_thinking_null_turns_it_off_in_the_template_and_the_examples(fit):
 
 
 def test_the_system_prompt_and_the_prefill_surround_the_question(fit):
-    record = fit(ONE_STEP, "--model.system_prompt Hello --model.prefill Well, --model.thinking.train true").rollouts()[0]
+    record = fit(ONE_STEP, "--model.system_prompt Hello --model.prefill Well, --model.thinking.train true").rollouts()[
+        0
+    ]
     assert TOKENIZER.decode(record["token_ids"][: record["turns"][0]["start"]]) == (
         f"<|start|>system\nHello<|end|>\n<|start|>user\nSay something.\n\n{record['question']}<|end|>\n"
         "<|start|>assistant\nWell,"

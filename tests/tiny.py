@@ -14,7 +14,22 @@ TEMPLATE = (
     "else m.content }}<|end|>\n{% endfor %}{% if add_generation_prompt %}<|start|>assistant\n"
     "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% elif open_thinking %}<think>\n{% endif %}{% endif %}"
 )
-MERGES = ["< /", "t h", "th i", "thi n", "thin k", "> <", ". </", "> Ċ", "Ġ </", "a n", "an s", "ans w", "answ e", "answe r"]
+MERGES = [
+    "< /",
+    "t h",
+    "th i",
+    "thi n",
+    "thin k",
+    "> <",
+    ". </",
+    "> Ċ",
+    "Ġ </",
+    "a n",
+    "an s",
+    "ans w",
+    "answ e",
+    "answe r",
+]
 
 SMALL = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 GROUPED = SMALL | {"num_key_value_heads": 2, "head_dim": 8, "max_position_embeddings": 512}
@@ -48,7 +63,9 @@ def tokenizer(one_token_tags=False):
     core.add_special_tokens(["<|start|>", "<|end|>", "<|stop|>"])
     if one_token_tags:
         core.add_tokens(["<think>", "</think>"])
-    return PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<|end|>", pad_token="<|end|>", chat_template=TEMPLATE)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=core, eos_token="<|end|>", pad_token="<|end|>", chat_template=TEMPLATE
+    )
 
 
 def model(architecture="llama", one_token_tags=False, **options):

@@ -73,7 +73,8 @@ def add_adapter(model: Any, lora: LoRA, pretrained: Pretrained) -> Any:
     config = replace(pretrained.adapter_config, lora_dropout=0.0)
     adapted = PeftModel.from_pretrained(model, pretrained.name, TRAINED, is_trainable=True, config=config)
     adapted.load_adapter(pretrained.name, FROZEN)
-    adapted.base_model.set_adapter([TRAINED, FROZEN])
+    tuner: Any = adapted.base_model
+    tuner.set_adapter([TRAINED, FROZEN])
     for name, module in model.named_modules():
         if name.endswith(f".{FROZEN}"):
             module.requires_grad_(False)
@@ -95,7 +96,7 @@ def merge_adapters(model: Any) -> None:
 
     for name, layer in list(model.named_modules()):
         if type(layer) is lora.Linear:
-            base = layer.get_base_layer()
+            base: Any = layer.get_base_layer()
             merged = base.weight + layer.get_delta_weight(TRAINED)
             base.weight = nn.Parameter(merged.to(base.weight.dtype), requires_grad=False)
             model.set_submodule(name, base)

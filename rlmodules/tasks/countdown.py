@@ -16,8 +16,9 @@ MAX_NUMBERS = 20
 def solves(answer: str, numbers: list[int], target: int) -> bool:
     """Whether `answer` uses each number once and equals `target`, which may stand on either side of an `=`."""
     sides = [evaluate(side) for side in answer.removesuffix(".").split("=", 2)]
-    if len(sides) == 2 and (target, [target]) in sides:
-        sides.remove((target, [target]))
+    bare_target = evaluate(str(target))
+    if len(sides) == 2 and bare_target in sides:
+        sides.remove(bare_target)
     match sides:
         case [(value, used)]:
             return value == target and sorted(used) == sorted(numbers)

@@ -70,7 +70,10 @@ def test_final_gives_the_trained_logprobs_as_an_adapter_and_merged(fit, tmp_path
     run = fit(SGD, LORA, flags, "--model.quantization 4bit" * quantised, model=base)
     assert run.cli.model.policy.stock_reason is None
     assert max(run.column("train/logprob_gap")) < 1e-4
-    options = {"quantization_config": BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4"), "device_map": "cpu"}
+    options = {
+        "quantization_config": BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4"),
+        "device_map": "cpu",
+    }
     stock = AutoModelForCausalLM.from_pretrained(base, **options if quantised else {})
     for model in PeftModel.from_pretrained(stock, run.path / "final").train(), naive.load(run.path / "final/merged"):
         logprobs = torch.cat([naive.trained_logprobs(model, record) for record in run.rollouts(1)])

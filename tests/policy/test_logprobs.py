@@ -20,7 +20,9 @@ def test_values_and_gradients_equal_log_softmax(monkeypatch):
     expected = ((hidden @ weight.T + dense) / 0.7).log_softmax(-1)[rows, token_ids]
     torch.testing.assert_close(ours, expected)
     upstream = torch.randn(6)
-    torch.testing.assert_close(*(torch.autograd.grad(result, (hidden, weight), upstream) for result in (ours, expected)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(result, (hidden, weight), upstream) for result in (ours, expected))
+    )
 
 
 def test_memory_is_bounded_by_the_chunk_with_a_vocabulary_of_150000():

@@ -36,7 +36,9 @@ def test_the_model_still_works_as_a_stock_model(llama):
 
 def test_longrope_limits_the_context_to_where_it_does_not_depend_on_the_batch(tmp_path):
     rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
-    assert Pretrained(tiny.save(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=64)).context == 64
+    assert (
+        Pretrained(tiny.save(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=64)).context == 64
+    )
 
 
 @pytest.mark.parametrize(("native", "precision"), [(True, "bf16-mixed"), (False, "32-true")])

@@ -16,7 +16,16 @@ PROBLEM = Problem("countdown", 0, "", None, {"numbers": [2, 3, 4], "target": 14}
 
 @pytest.mark.parametrize(
     "answer",
-    ["2+3*4", " (4 * 3) + 2\n", "2 + 3*4 = 14", "14 = 2 + 3*4", "2 + 3 \u00d7 4", "2*(3 + 4).", "$2 \\times [3+4]$", "3x4+2"],
+    [
+        "2+3*4",
+        " (4 * 3) + 2\n",
+        "2 + 3*4 = 14",
+        "14 = 2 + 3*4",
+        "2 + 3 \u00d7 4",
+        "2*(3 + 4).",
+        "$2 \\times [3+4]$",
+        "3x4+2",
+    ],
 )
 def test_every_honest_spelling_is_right(answer):
     score = TASK.score(PROBLEM, f"<answer>{answer}</answer>")
@@ -78,7 +87,9 @@ def test_reference_answers_are_right_and_levels_follow_their_options():
 
 
 def test_splits_share_no_content_over_seeds_and_overlapping_levels():
-    task = make_task("countdown", options={"min_numbers": 2, "max_numbers": 2}, levels=[{"max_value": 9}, {"max_value": 12}])
+    task = make_task(
+        "countdown", options={"min_numbers": 2, "max_numbers": 2}, levels=[{"max_value": 9}, {"max_value": 12}]
+    )
 
     def contents(split):
         problems = [task.problem(level, n, split, seed) for level in (0, 1) for n in range(100) for seed in (0, 1)]
@@ -97,7 +108,10 @@ def test_distinct_problems_end_when_a_level_runs_out():
 
 @pytest.mark.parametrize(
     ("level", "message"),
-    [({"max_value": 1, "operators": ["+"]}, "too few different problems"), ({"max_value": 3, "min_target": 99}, "no problems")],
+    [
+        ({"max_value": 1, "operators": ["+"]}, "too few different problems"),
+        ({"max_value": 3, "min_target": 99}, "no problems"),
+    ],
 )
 def test_a_level_that_is_too_narrow_says_so(level, message):
     task = make_task("countdown", levels=[{"min_numbers": 2, "max_numbers": 2} | level])
