@@ -1,5 +1,6 @@
 """Times a training step beside TRL's GRPOTrainer: `python -m benchmarks.step`."""
 
+import math
 import multiprocessing
 import os
 import platform
@@ -17,7 +18,7 @@ from benchmarks.trainers import Result, TRLSettings, run_ours, run_trl
 from benchmarks.workload import Workload
 from rlmodules.policy.hardware import best_precision
 
-PATIENCE = 1.3  # a trial is stopped once it takes this many times the best one
+PATIENCE = 1.15  # a trial is stopped once it takes this many times the best one
 
 
 def _quiet() -> None:
@@ -31,35 +32,46 @@ def isolated(function: Callable[..., Result], *args: Any, timeout: float | None 
         return pool.apply_async(function, args).get(timeout)
 
 
-def search(workload: Workload) -> TRLSettings:
-    """TRL's fastest settings, found by varying one at a time over one whole step."""
-    episodes = workload.prompts * workload.group_size
-    fast_bf16 = best_precision("cuda" if torch.cuda.is_available() else "cpu") == "bf16-mixed"
-    choices: dict[str, list[Any]] = {
-        "precision": ["bf16-mixed", "bf16-weights", "fp32"],
-        "attention": ["sdpa", "eager"],
-        "micro_batch": [size for size in (1, 2, 4, 8, 16, 32) if episodes % size == 0],
-        "generation": ["generate", "continuous-batching"],
-    }
-    best = TRLSettings("bf16-mixed" if fast_bf16 else "fp32", max(size for size in (1, 2, 4) if episodes % size == 0))
-    seconds: dict[TRLSettings, float] = {}
-    timeout = None
-    for name, values in choices.items():
-        for settings in [best, *(replace(best, **{name: value}) for value in values)]:
-            if settings in seconds:
-                continue
-            start, seconds[settings] = perf_counter(), float("inf")
-            try:
-                seconds[settings] = isolated(run_trl, workload, 1, settings, timeout=timeout).seconds[0]
-                outcome = f"{seconds[settings]:.1f} s"
-            except multiprocessing.TimeoutError:
-                outcome = "stopped: slower, or out of memory"
-            except Exception as error:
-                outcome = f"does not run: {error!r:.100}"
-            print(f"  {settings}: {outcome}", flush=True)
-            if seconds[settings] <= seconds[best] and seconds[settings] < float("inf"):
-                best, timeout = settings, PATIENCE * (perf_counter() - start)
-    return best
+class Search:
+    """Finds TRL's fastest settings by varying one at a time. A trial is one whole step."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.workload, self.episodes = workload, workload.prompts * workload.group_size
+        fast_bf16 = best_precision("cuda" if torch.cuda.is_available() else "cpu") == "bf16-mixed"
+        self.best = TRLSettings("bf16-weights" if fast_bf16 else "fp32", math.gcd(4, self.episodes))
+        self.seconds = math.inf
+        self.timeout: float | None = None
+        self.tried: set[TRLSettings] = set()
+
+    def run(self) -> TRLSettings:
+        self.improves()
+        for precision in "bf16-weights", "bf16-mixed", "fp32":
+            self.improves(precision=precision)
+        self.improves(attention="eager")
+        for factor in 2, 0.5:
+            while (size := int(self.best.micro_batch * factor)) and self.episodes % size == 0:
+                if not self.improves(micro_batch=size):
+                    break
+        self.improves(generation="continuous-batching")
+        return self.best
+
+    def improves(self, **change: Any) -> bool:
+        settings, start, seconds = replace(self.best, **change), perf_counter(), math.inf
+        if settings in self.tried:
+            return False
+        self.tried.add(settings)
+        try:
+            result = isolated(run_trl, self.workload, 1, settings, timeout=self.timeout)
+            seconds = result.seconds[0]
+            outcome = f"{seconds:.1f} s, {result.peak_bytes / 1e9:.2f} GB"
+        except multiprocessing.TimeoutError:
+            outcome = "stopped: slower, or out of memory"
+        except Exception as error:
+            outcome = f"does not run: {error!r:.100}"
+        print(f"  {settings}: {outcome}", flush=True)
+        if seconds < self.seconds:
+            self.best, self.seconds, self.timeout = settings, seconds, PATIENCE * (perf_counter() - start)
+        return self.best == settings
 
 
 def show(name: str, result: Result) -> None:
@@ -85,7 +97,7 @@ def main(workload: Workload, steps: int = 3, trl: TRLSettings | None = None, fla
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} CPU threads"
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "trl"))
     print(f"{workload}\n{device} ({platform.machine()}), {packages}", flush=True)
-    trl = trl or search(workload)
+    trl = trl or Search(workload).run()
     ours = isolated(run_ours, workload, steps + 1, flags.split())
     show("rlmodules", ours)
     theirs = isolated(run_trl, workload, steps + 1, trl)

@@ -90,7 +90,7 @@ class ReinforcementModule(LightningModule):
         lora: LoRA | None = None,
         quantization: Quantization | None = None,
         fast_path: bool = True,
-        tokens_per_pack: int = 2048,
+        tokens_per_pack: int = 1536,
         gradient_checkpointing: bool = False,
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,

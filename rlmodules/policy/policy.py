@@ -32,7 +32,7 @@ class Policy(nn.Module):
         lora: LoRA | None = None,
         quantization: Quantization | None = None,
         fast_path: bool = True,
-        tokens_per_pack: int = 2048,
+        tokens_per_pack: int = 1536,
         gradient_checkpointing: bool = False,
     ) -> None:
         super().__init__()
