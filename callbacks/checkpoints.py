@@ -15,9 +15,7 @@ from lightning.pytorch.utilities import rank_zero_info
 from rlmodules import files
 from rlmodules.distributed import gather
 from rlmodules.errors import require, unknown
-from rlmodules.runs import CHECKPOINTS
-
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+from rlmodules.runs import CHECKPOINTS, STOP_SIGNALS
 
 
 class Checkpoints(Checkpoint):
@@ -56,9 +54,13 @@ class Checkpoints(Checkpoint):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.best = state_dict["best"] if state_dict["best"].get("monitor") == self.monitor else {}
 
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        unmeasured = (self.monitor or "").startswith("val/") and not trainer.limit_val_batches
+        require(not unmeasured, f"callbacks.checkpoints.monitor is {self.monitor}, but validation is off.")
+
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.folder, self.saved_at = Path(trainer.default_root_dir, CHECKPOINTS), monotonic()
-        for number in STOP_SIGNALS:  # in place of Lightning's handlers, which it puts back after the run
+        for number in STOP_SIGNALS:
             signal.signal(number, lambda number, frame: setattr(self, "signal", number))
         if self.best and not gather([self._path(self.best["step"]).exists()])[0]:
             self.best = {}  # it stayed in the run that this one branched from
@@ -86,7 +88,6 @@ class Checkpoints(Checkpoint):
             self._save_if_due(trainer, wait=False)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        """Checkpoint callbacks run last, so a checkpoint of the last step means that all else is written too."""
         if self.at_end or self.due:
             self._save(trainer)
 

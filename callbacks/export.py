@@ -4,8 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from lightning import Callback, Trainer
+from safetensors import SafetensorError
 
 from rlmodules import files
+from rlmodules.errors import RunError
+from rlmodules.policy.hardware import out_of_memory
 from rlmodules.policy.saving import save_merged, save_model, whole_weights
 from rlmodules.runs import FINAL
 
@@ -20,12 +23,17 @@ class Export(Callback):
     def __init__(self, merge: bool = False) -> None:
         self.merge = merge
 
-    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        policy = pl_module.policy
+    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+        """This comes after the last checkpoint, and also when a resumed run has no step left to take."""
+        policy, final = pl_module.policy, Path(trainer.default_root_dir, FINAL)
         weights = whole_weights(policy, keep=trainer.is_global_zero)
-        if trainer.is_global_zero:
-            with files.atomic(Path(trainer.default_root_dir, FINAL)) as folder:
+        if not trainer.is_global_zero:
+            return
+        try:
+            with files.atomic(final) as folder:
                 save_model(policy, weights, folder)
-                if self.merge and policy.peft:
-                    save_merged(policy, folder, folder / "merged")
-        trainer.strategy.barrier()
+            if self.merge and policy.peft:
+                with files.atomic(final / "merged") as folder, out_of_memory("merging", "The adapter is saved."):
+                    save_merged(policy, final, folder)
+        except (OSError, SafetensorError) as error:
+            raise RunError(f"Cannot write '{final}': {error}. To try again, run with --ckpt_path last.") from error

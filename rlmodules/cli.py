@@ -19,7 +19,7 @@ from rlmodules.data import ProblemData
 from rlmodules.errors import ConfigError, RunError, require
 from rlmodules.module import ReinforcementModule
 from rlmodules.parser import Parser, causes, import_plugins
-from rlmodules.runs import SaveConfig, find_run
+from rlmodules.runs import RunKeeper, find_run
 from rlmodules.trainer import trainer_arguments
 
 BASE_CONFIG = Path(__file__).parent.parent / "configs" / "base.yaml"
@@ -91,15 +91,17 @@ class CLI(LightningCLI):
             command.ckpt_path = self.run.checkpoint
         if self.run and writes:
             config["trainer"]["precision"], config["ckpt_path"] = arguments["precision"], None
-            arguments["callbacks"].append(SaveConfig(self.run, config))
+            arguments["callbacks"].append(RunKeeper(self.run, config))
         return Trainer(**arguments | kwargs)
 
     def fit(self, **kwargs: Any) -> None:
-        trainer, run = self.trainer, self.run
-        if run and run.checkpoint and run.step >= self.datamodule.planned_steps(trainer):
-            rank_zero_info(f"Nothing to do: {run.checkpoint} has finished its {run.step} steps.")
-            return
-        trainer.fit(**kwargs)
+        run = self.run
+        if run and run.finished_steps and self.config.fit.ckpt_path == "last":
+            if run.finished_steps >= self.datamodule.planned_steps(self.trainer):
+                rank_zero_info(f"Nothing to do: {run.folder} has finished its {run.finished_steps} steps.")
+                return
+            require(run.checkpoint, f"'{run.folder}' holds a finished run with no checkpoint to go on from.")
+        self.trainer.fit(**kwargs)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """The plain data that every layer speaks."""
 
+import math
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, TypedDict
@@ -39,6 +40,12 @@ class Score:
     terms: dict[str, float] = field(default_factory=dict)
     """The parts of the reward, before weighting."""
     error: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.reward is None or not math.isfinite(self.reward):
+            self.correct, self.reward, self.error = False, None, self.error or f"the reward was {self.reward}"
+        else:  # a plugin may hand in numpy's types, which the logs cannot hold
+            self.correct, self.reward = bool(self.correct), float(self.reward)
 
 
 @dataclass

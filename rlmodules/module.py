@@ -259,14 +259,7 @@ class ReinforcementModule(LightningModule):
             require(low <= getattr(self, name) < math.inf, f"model.{name} must be at least {low}{why}.")
         require((self.gradient_clip_val or 0) >= 0, "trainer.gradient_clip_val must not be negative.")
         require(self.gradient_clip_algorithm in (None, "norm", "value"), "gradient_clip_algorithm is norm or value.")
-        require(self.lora or not self.quantization, "A 4-bit base cannot be trained. Add --model.lora.rank 16.")
-        if self.thinking:
-            budget = max(self.thinking.min_tokens, self.thinking.max_tokens or 0)
-            require(
-                budget < self.sampling.max_new_tokens,
-                f"A thinking budget of {budget} tokens leaves no room for an answer within "
-                f"model.sampling.max_new_tokens ({self.sampling.max_new_tokens}).",
-            )
+        require(self.optimizer_options["lr"] == self.learning_rate, "Set the rate with model.learning_rate, not lr.")
 
     @property
     def data(self) -> ProblemData:
@@ -282,6 +275,10 @@ class ReinforcementModule(LightningModule):
                 "bitsandbytes' optimisers cannot update sharded weights. Use one device, or torch.optim.AdamW.",
             )
         self.pretrained = Pretrained(self.name)
+        if self.quantization and self.pretrained.adapter_config:  # it cannot be merged into 4 bits
+            self.lora = self.lora or LoRA()
+        trains_base = stage == "fit" and not self.lora
+        require(not (self.quantization and trains_base), "A 4-bit base cannot be trained. Add --model.lora.rank 16.")
         if self.lora:
             self.lora.check(self.pretrained)
         chat = Chat(self.pretrained.tokenizer, self.thinking is not None, *self.chat_options)

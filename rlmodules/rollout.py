@@ -11,7 +11,7 @@ from rlmodules.policy.choice import Chooser, Draft
 from rlmodules.policy.hardware import out_of_memory
 from rlmodules.policy.loading import Pretrained
 from rlmodules.policy.samplers import Sampler
-from rlmodules.rewards.answers import without_thinking
+from rlmodules.rewards.answers import THINK_CLOSE, THINK_OPEN, without_thinking
 from rlmodules.seeds import derive_seed
 from rlmodules.tasks import Task
 
@@ -22,6 +22,13 @@ class Rollout:
     ) -> None:
         self.task, self.pretrained, self.chat, self.sampling, self.thinking = task, pretrained, chat, sampling, thinking
         self.budget: ThinkingBudget | None = None
+        if thinking and (budget := max(thinking.min_tokens, thinking.max_tokens or 0)):
+            tags = chat.tokenizer.tokenize(THINK_CLOSE if THINK_OPEN in chat.opening else THINK_OPEN + THINK_CLOSE)
+            require(
+                budget + len(tags) < sampling.max_new_tokens,
+                f"A thinking budget of {budget} tokens, with {len(tags)} for its tags, leaves no room for an answer "
+                f"within model.sampling.max_new_tokens ({sampling.max_new_tokens}).",
+            )
 
     def __call__(
         self, policy: Policy, problems: dict[int, Problem], group_size: int, temperature: float, seed: int

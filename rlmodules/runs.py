@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import Path
@@ -18,6 +19,9 @@ Config = dict[str, Any]
 
 CONFIG, METRICS, ROLLOUTS, CHECKPOINTS, FINAL = "config.yaml", "metrics.csv", "rollouts", "checkpoints", "final"
 LAST = Path(CHECKPOINTS, "last.ckpt")
+FINISHED = ".finished"  # holds the number of steps, once all of a run's files are written
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 
 WEIGHTS = ("model.name", "model.lora", "model.quantization")
 IDENTITY = (*WEIGHTS, "model.optimizer", "data.task", "data.train_size", "data.seed", "seed_everything")
@@ -54,7 +58,11 @@ class Run:
     folder: Path
     checkpoint: Path | None = None
     is_new: bool = True
-    step: int = 0
+
+    @property
+    def finished_steps(self) -> int:
+        marker = self.folder / FINISHED
+        return int(marker.read_text()) if marker.exists() and not self.is_new else 0
 
 
 def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
@@ -90,9 +98,12 @@ def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
         "or pick another trainer.default_root_dir.",
     )
     if run.checkpoint:
-        header = checkpoint_io.header(run.checkpoint)
-        run.step = header["global_step"]
-        _require_same(header.get("config", config), config, IDENTITY if fitting else WEIGHTS, run.checkpoint)
+        _require_same(
+            checkpoint_io.header(run.checkpoint).get("config", config),
+            config,
+            IDENTITY if fitting else WEIGHTS,
+            run.checkpoint,
+        )
     return run
 
 
@@ -105,7 +116,6 @@ def _without_checkpoint(folder: Path, config: Config) -> Run:
     whole = sorted((folder / CHECKPOINTS).glob("step-*.ckpt"))  # written, but killed before it was linked
     if whole:
         return Run(folder, whole[-1], is_new=False)
-    require(not (folder / FINAL).exists(), f"'{folder}' holds a finished run with no checkpoint to go on from.")
     return Run(folder, is_new=False)
 
 
@@ -117,8 +127,8 @@ def _require_same(saved: Config, config: Config, keys: tuple[str, ...], source: 
         for name, was, now in [(f"{key}.{field}", old[field], new.get(field)) for field in fields] or [(key, old, new)]:
             require(
                 was == now,
-                f"'{source}' is from a run with {name} {was}, not {now}. That cannot change on resume. "
-                "To build on its weights in a new run, pass its final/ folder as --model.name.",
+                f"'{source}' is from a run with {name} {was}, not {now}. Add its config.yaml as --config, "
+                "or pass its final/ folder as --model.name to build on its weights with other settings.",
             )
 
 
@@ -128,8 +138,8 @@ def _lookup(config: Any, key: str) -> Any:
     return config
 
 
-class SaveConfig(Callback):
-    """Writes `config.yaml` once the model has loaded, and puts the config in each checkpoint."""
+class RunKeeper(Callback):
+    """Records a run's config and its end. It comes after the callbacks that write the run's files."""
 
     def __init__(self, run: Run, config: Config) -> None:
         self.run, self.config = run, config
@@ -138,9 +148,21 @@ class SaveConfig(Callback):
         if trainer.is_global_zero:
             path = self.run.folder / CONFIG
             require(not (self.run.is_new and path.exists()), f"Another run has just started in '{self.run.folder}'.")
+            files.remove(self.run.folder / FINISHED)
             files.write_text(path, yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
         for logger in trainer.loggers:
             logger.log_hyperparams(self.config)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Lightning's handlers can hang ranks. These end the process, unless a later callback sets its own."""
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+    on_sanity_check_start = on_train_start
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero:
+            files.write_text(self.run.folder / FINISHED, str(trainer.global_step))
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint["config"] = self.config

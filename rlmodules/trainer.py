@@ -1,5 +1,6 @@
 """From the Trainer flags that a Lightning user writes to the ones that this loop needs."""
 
+import re
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from rlmodules.policy.hardware import best_precision
 
 def trainer_arguments(flags: dict[str, Any], slots: list[Callback]) -> dict[str, Any]:
     """`slots` are the callbacks of `--callbacks.NAME`."""
-    callbacks = [*_as_list(flags["callbacks"]), *slots]
+    callbacks = [*slots, *_as_list(flags["callbacks"])]
     switches = {}
     for flag, kind in ("enable_checkpointing", Checkpoint), ("enable_progress_bar", ProgressBar):
         own = [callback for callback in _as_list(flags["callbacks"]) if isinstance(callback, kind)]
@@ -25,6 +26,9 @@ def trainer_arguments(flags: dict[str, Any], slots: list[Callback]) -> dict[str,
     # The module clips and the data module accumulates: the Trainer refuses to under manual optimisation.
     handed_over = {"accumulate_grad_batches": 1, "gradient_clip_val": None, "gradient_clip_algorithm": None}
     arguments = flags | handed_over | switches | _hardware(flags) | {"callbacks": callbacks}
+    require(
+        flags["val_check_interval"] != 0, "trainer.val_check_interval is 0. For no validation, set limit_val_batches 0."
+    )
     if type(flags["val_check_interval"]) is int:  # counts steps across epochs, and may exceed a short run
         arguments["check_val_every_n_epoch"] = None
     return arguments
@@ -42,6 +46,10 @@ def _hardware(flags: dict[str, Any]) -> dict[str, Any]:
     kind: Any = CPUAccelerator if accelerator == "cpu" else CUDAAccelerator
     if devices in ("auto", -1):
         devices = kind.auto_device_count()
+    require(
+        accelerator != "cpu" or re.fullmatch("[1-9][0-9]*", str(devices)),
+        "On a CPU, trainer.devices is a count from 1.",
+    )
     ranks = len(kind.get_parallel_devices(kind.parse_devices(devices))) * flags["num_nodes"]
     return {
         "accelerator": accelerator,

@@ -23,7 +23,7 @@ REWARDS = {
     "noise": lambda problem, reply: noise(reply),
     "flat": lambda problem, reply: 0.1,
     "some_flat": lambda problem, reply: 0.1 if noise(problem.question) < 0.5 else noise(reply),
-    "some_missing": lambda problem, reply: None if noise(reply) < 0.3 else noise(reply),
+    "some_missing": lambda problem, reply: float("nan") if noise(reply) < 0.3 else noise(reply),
     "missing": lambda problem, reply: None,
     "letters": lambda problem, reply: sum("a" <= character <= "z" for character in reply) / max(len(reply), 1),
 }
@@ -72,13 +72,19 @@ class Crash(Exception):
 
 
 class Break(Callback):
-    """On one rank, before step `step`: raise, or get a signal."""
+    """On one rank, before step `step`: raise, or get a signal. Step -1 is the first validation."""
 
     def __init__(self, step: int, rank: int = 0, send: str | None = None):
         self.step, self.rank, self.send = step, rank, send
 
     def on_train_batch_start(self, trainer, pl_module, batch, batch_idx):
-        if (trainer.global_step, trainer.global_rank) == (self.step, self.rank):
+        self.strike(trainer.global_step, trainer.global_rank)
+
+    def on_validation_start(self, trainer, pl_module):
+        self.strike(-1, trainer.global_rank)
+
+    def strike(self, step, rank):
+        if (step, rank) == (self.step, self.rank):
             if not self.send:
                 raise Crash
             os.kill(os.getpid(), getattr(signal, self.send))

@@ -33,7 +33,7 @@ COUNTDOWN = "--data.task.name countdown"
         ("--model.name HuggingFaceTB/SmolLM2-135M-Instrct", "Cannot load model 'HuggingFaceTB/SmolLM2-135M-Instrct'"),
         ("--model.name ./no/such/folder", "Cannot load model './no/such/folder'"),
         ("--model.thinking.min_tokens 5 --model.thinking.max_tokens 4", "min_tokens (5) is above"),
-        ("--model.thinking.max_tokens 12", "leaves no room for an answer"),
+        ("--model.thinking.max_tokens 7", "leaves no room for an answer"),
         ("--model.prefill <think>", "model.thinking is null"),
         ("--data.task.options.padding 500", "exceed the model's context of 512 tokens"),
         ("--model.group_size x", "model.group_size: Expected a int. Got value: x"),
@@ -46,6 +46,10 @@ COUNTDOWN = "--data.task.name countdown"
         ("--callbacks.hub callbacks.HubUpload --callbacks.export null", "Keep both"),
         ("--trainer.precision bf16-true", "trained weights stay in fp32"),
         ("--trainer.strategy deepspeed", "auto, fsdp or ddp"),
+        ("--trainer.devices 0", "trainer.devices is a count"),
+        ("--trainer.val_check_interval 0", "val_check_interval is 0"),
+        ("--model.optimizer_options.lr 0.1", "model.learning_rate"),
+        ("--callbacks.checkpoints.monitor val/reward --trainer.limit_val_batches 0", "validation is off"),
         ("--trainer.max_epochs 2", "set data.train_size"),
         ("--config nowhere.yaml", "does not exist"),
         ("--plugins nowhere.py", "not a Python file"),
@@ -134,7 +138,7 @@ def test_callbacks_can_go_or_change_with_no_change_to_training(fit):
     full = fit("--model.learning_rate 0.01")
     removed = " ".join(f"--callbacks.{name} null" for name in cli.CALLBACKS)
     bare = fit("--model.learning_rate 0.01", removed)
-    assert [path.name for path in bare.path.iterdir()] == ["config.yaml"]
+    assert [path.name for path in bare.path.glob("[!.]*")] == ["config.yaml"]
     runs.assert_close(bare.cli.model.state_dict(), full.weights(), atol=0)
 
     swapped = fit("--callbacks.checkpoints ModelCheckpoint --callbacks.progress TQDMProgressBar")
@@ -142,7 +146,7 @@ def test_callbacks_can_go_or_change_with_no_change_to_training(fit):
     added = fit(
         "--trainer.callbacks+ scripted.Inspect --trainer.enable_checkpointing false --trainer.enable_progress_bar false"
     )
-    assert {path.name for path in added.path.iterdir()} == {
+    assert {path.name for path in added.path.glob("[!.]*")} == {
         "config.yaml",
         "final",
         "metrics.csv",

@@ -37,4 +37,4 @@ def test_a_run_that_is_killed_again_and_again_equals_an_unbroken_one(fit, tmp_pa
         in_a_write += is_writing()
     print(f"{KILLS} kills, {in_a_write} of them during a checkpoint write")
     assert_same_run(fit(*flags, model=model, folder=folder), fit(*flags, model=model))
-    assert not list(folder.rglob(".*"))
+    assert not list(folder.rglob(".*.partial"))

@@ -82,7 +82,8 @@ def test_one_command_starts_resumes_and_then_does_nothing(llama, tmp_path, monke
         runs.in_process(runs.arguments(llama, None, [*flags, crash_before(3)]))
     other = runs.in_process(runs.arguments(llama, None, [*flags, "--seed_everything 1"]))
     resumed = runs.in_process(runs.arguments(llama, None, flags))
-    assert (other.run.step, resumed.run.step, resumed.trainer.global_step) == (0, 3, 6)
+    assert (other.run.checkpoint, resumed.trainer.global_step) == (None, 6)
+    assert resumed.run.checkpoint
     assert len(list((tmp_path / "runs").iterdir())) == 2
 
     before = {path: path.lstat().st_mtime_ns for path in tmp_path.rglob("*")}
@@ -132,6 +133,35 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(fit, tmp_path, monkeypatch
         fit(*flags, folder=tmp_path / "run")
     assert runs.Folder(tmp_path / "run").checkpoints() == ["last.ckpt", "step-000003.ckpt"]
     assert_same_run(fit(*flags, folder=tmp_path / "run"), fit(*flags))
+
+
+def test_a_failed_export_loses_no_step_and_is_tried_again(fit, tmp_path, monkeypatch):
+    def full_disk(*args):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    flags, run = (LAST, "--model.lora.rank 4 --callbacks.export.merge true"), runs.Folder(tmp_path / "run")
+    with monkeypatch.context() as patch, pytest.raises(RunError, match="No space left"):
+        patch.setattr("callbacks.export.save_merged", full_disk)
+        fit(*flags, folder=run.path)
+    assert run.checkpoints() == ["last.ckpt", "step-000002.ckpt"]
+    assert (run.path / "final/adapter_model.safetensors").exists()
+    rows = run.rows()
+    fit(*flags, folder=run.path)
+    assert (run.path / "final/merged/model.safetensors").exists() and run.rows() == rows
+
+
+@pytest.mark.parametrize("checkpoints", ["--callbacks.checkpoints null", "--callbacks.checkpoints.at_end false"])
+def test_a_finished_run_with_no_last_checkpoint_is_left_alone(fit, checkpoints):
+    run = fit(checkpoints, LAST)
+    rows = run.rows()
+    assert fit(checkpoints, LAST, folder=run.path).rows() == rows
+    with pytest.raises(ConfigError, match="no checkpoint to go on from"):
+        fit(checkpoints, LAST, "--trainer.max_steps 3", folder=run.path)
+
+
+def test_a_signal_during_the_first_validation_ends_the_run_at_once(llama, tmp_path):
+    flags = "--trainer.callbacks+ scripted.Break --trainer.callbacks.step -1 --trainer.callbacks.send SIGTERM"
+    assert "step 1/" not in runs.finish(runs.start(runs.arguments(llama, tmp_path, [flags])), -signal.SIGTERM)
 
 
 def test_a_checkpoint_from_a_later_release_is_refused(fit):

@@ -35,7 +35,7 @@ class LoRA:
         """An adapter that is continued keeps its shape."""
         if (saved := pretrained.adapter_config) is None:
             return
-        extras = ("modules_to_save", "use_dora", "trainable_token_indices", "target_parameters", "lora_bias")
+        extras = ("modules_to_save", "use_dora", "trainable_token_indices", "lora_bias")
         require(
             saved.peft_type == "LORA" and saved.bias == "none" and not any(getattr(saved, key) for key in extras),
             f"Only a plain LoRA adapter can be continued, and '{pretrained.name}' is not one. Merge it first.",
@@ -86,8 +86,14 @@ def add_adapter(model: Any, lora: LoRA, pretrained: Pretrained) -> Any:
 
 def merge_saved_adapter(model: Any, name: str) -> Any:
     from peft import PeftModel
+    from peft.tuners.lora import LoraLayer
 
-    return PeftModel.from_pretrained(model, name).merge_and_unload().requires_grad_(True)
+    head = model.get_output_embeddings()
+    adapted = PeftModel.from_pretrained(model, name)
+    if any(isinstance(end, LoraLayer) for end in (model.get_input_embeddings(), model.get_output_embeddings())):
+        head.weight = nn.Parameter(head.weight.clone())  # if they are tied, one's adapter must not reach the other
+        model.config.tie_word_embeddings = False
+    return adapted.merge_and_unload().requires_grad_(True)
 
 
 def merge_adapters(model: Any) -> None:

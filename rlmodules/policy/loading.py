@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import ADAPTER_CONFIG_NAME, cached_file
 
@@ -65,7 +66,7 @@ class Pretrained:
             return AutoModelForCausalLM.from_pretrained(
                 self.base_name, config=self.config, dtype=torch.float32, **options
             )
-        except OSError as error:
+        except (OSError, SafetensorError) as error:
             raise ConfigError(f"Cannot load the weights of '{self.base_name}': {error}") from error
 
     def end_ids(self, model: Any) -> tuple[int, ...]:

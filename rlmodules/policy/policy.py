@@ -91,7 +91,7 @@ class Policy(nn.Module):
     def sampling_copy(self) -> Any:
         """The current weights, whole and frozen. Under FSDP all ranks must call this."""
         model = self.template.fill(self.dtype)
-        if self.peft:
+        if self.peft and self.dtype == torch.float32:  # in 16 bits, merging would round a young adapter away
             merge_adapters(model)
         if not self.stock_reason:
             prepare_for_decoding(model, self.dtype)

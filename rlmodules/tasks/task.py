@@ -124,7 +124,7 @@ class Task:
             return Score(reward=None, error=f"the verifier raised {error!r}")
         terms = {"correctness": float(verdict == 1), "format": float(answer is not None)}
         reward = self.correctness_weight * terms["correctness"] + self.format_weight * terms["format"]
-        return Score(bool(verdict == 1), reward, terms)
+        return Score(verdict == 1, reward, terms)
 
     def environment(self, problem: Problem) -> Environment:
         single_turn = SingleTurn(self.prompt(problem), partial(self.score, problem))

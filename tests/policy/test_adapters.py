@@ -6,7 +6,7 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 from rlmodules.errors import ConfigError
 from rlmodules.policy import LoRA, Policy
 from rlmodules.policy.loading import Pretrained
-from tests import naive, tiny
+from tests import naive, runs, tiny
 from tests.runs import KEEP_ALL, SGD, assert_close
 
 LORA = "--model.lora.rank 4 --model.lora.alpha 8"
@@ -21,7 +21,7 @@ def adapted(folder, weights=None):
     return model.base_model.model
 
 
-@pytest.mark.parametrize("architecture", ["llama", "gpt2", "lfm2"])
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "qwen3_moe", "lfm2"])
 def test_lora_has_the_naive_gradient_and_its_reference_is_the_model_at_the_start(fit, tmp_path, architecture):
     base = tiny.save(tmp_path / "model", architecture)
     start, reference = base, naive.load(base)
@@ -78,6 +78,32 @@ def test_final_gives_the_trained_logprobs_as_an_adapter_and_merged(fit, tmp_path
     for model in PeftModel.from_pretrained(stock, run.path / "final").train(), naive.load(run.path / "final/merged"):
         logprobs = torch.cat([naive.trained_logprobs(model, record) for record in run.rollouts(1)])
         torch.testing.assert_close(logprobs, torch.load(run.path / "rank0.pt")["logprobs"], atol=1e-4, rtol=0)
+
+
+def test_merging_an_adapter_on_tied_embeddings_unties_them(fit):
+    run = fit(SGD, LORA, "--model.lora.target_modules [lm_head,embed_tokens] --callbacks.export.merge true")
+    record = run.rollouts()[0]
+    merged, adapter = naive.load(run.path / "final/merged"), adapted(run.path / "final")
+    torch.testing.assert_close(naive.logprobs(merged, record), naive.logprobs(adapter, record), atol=1e-4, rtol=0)
+
+
+def test_a_bf16_sampler_sees_an_adapter_too_small_to_change_a_bf16_weight(llama):
+    policy = Policy(Pretrained(llama), dtype=torch.bfloat16, lora=LoRA(4))
+    for name, weight in policy.trained_parameters().items():
+        if "lora_B" in name:
+            torch.nn.init.normal_(weight, std=1e-4)
+    layer = "model.layers.0.self_attn.q_proj"
+    inputs = torch.randn(64, 32)
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        sampled, trained = (model.get_submodule(layer)(inputs) for model in (policy.sampling_copy(), policy.model))
+        base = policy.model.get_submodule(layer).base_layer(inputs)
+    assert (sampled != trained).sum() < (base != trained).sum() / 10
+
+
+def test_a_qlora_adapter_is_evaluated_on_its_4_bit_base(fit, tmp_path):
+    run = fit(SGD, LORA, "--model.quantization 4bit", model=tiny.save(tmp_path / "model", hidden_size=64, head_dim=16))
+    args = runs.arguments(str(run.path / "final"), None, ["--model.quantization 4bit"], "validate")
+    assert runs.in_process(args).model.evaluation == run.cli.model.evaluation
 
 
 def test_a_checkpoint_holds_no_frozen_weights(fit, tmp_path):
