@@ -40,6 +40,7 @@ FAST = {
     "qwen3_moe": GROUPED | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
     "mistral": GROUPED | {"sliding_window": 7},
     "gemma3_text": GROUPED | {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]},
+    "olmo": GROUPED | {"clip_qkv": 1.0},  # changes a matmul's result in place
     "phi3": SMALL | {"num_key_value_heads": 2},
     "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 512},  # absolute positions, and dropout 0.1
 }

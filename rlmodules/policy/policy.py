@@ -1,7 +1,6 @@
 """The model under training, with its frozen reference and the copy that samples."""
 
 import copy
-import warnings
 from contextlib import nullcontext
 from typing import Any
 
@@ -14,6 +13,7 @@ from rlmodules.policy.choice import Chooser
 from rlmodules.policy.copies import Template, lower_frozen_weights, prepare_for_decoding
 from rlmodules.policy.loading import Pretrained, Quantization
 from rlmodules.policy.probe import enable_fast_path
+from rlmodules.policy.recomputation import recompute_cheap_operations, recompute_layers
 from rlmodules.policy.samplers import Sampler, SharedPrefixSampler, StockSampler
 from rlmodules.policy.scorers import Pack, Scorer, StockScorer, TreeScorer
 
@@ -50,17 +50,18 @@ class Policy(nn.Module):
         for module in model.modules():
             if hasattr(module, "compute_dtype"):  # a 4-bit layer, which was in fp32 for the probe
                 module.compute_dtype = dtype
-        lower_frozen_weights(model, dtype)
         self.template = Template(model)
+        if gradient_checkpointing:
+            recompute_layers(model)
+        elif torch.device(device).type == "cpu" and not quantization and not self.stock_reason:
+            recompute_cheap_operations(model)
+        lower_frozen_weights(model, dtype)
 
         scorer = StockScorer if self.stock_reason else TreeScorer
         self.scorer: Scorer = scorer(model, temperature, dtype)
         self.reference: Scorer | None = None
         if with_reference and not lora:
             self.reference = scorer(copy.deepcopy(self.template.fill(dtype)), temperature, dtype)
-        if gradient_checkpointing:
-            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its new name is too new for us
-                model.gradient_checkpointing_enable({"use_reentrant": False})
 
     @property
     def model(self) -> Any:

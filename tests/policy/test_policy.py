@@ -15,17 +15,21 @@ def episode(length=200):
     return result
 
 
-@pytest.mark.parametrize("fast_path", [True, False])
-def test_gradient_checkpointing_saves_memory_and_keeps_the_gradient(tmp_path, fast_path):
-    model, results = tiny.save(tmp_path, num_hidden_layers=8), []
-    for checkpointing in False, True:
-        policy = Policy(Pretrained(model), gradient_checkpointing=checkpointing, fast_path=fast_path).eval()
-        saved = []
-        with torch.autograd.graph.saved_tensors_hooks(lambda x, saved=saved: saved.append(x) or x, lambda x: x):
-            loss = policy.logprobs([episode()]).sum()
-        results.append((sum(tensor.numel() for tensor in saved), naive.gradient(policy.model, loss)))
-    assert results[1][0] < results[0][0] / 4
-    torch.testing.assert_close(results[1][1], results[0][1])
+def held_for_backward(policy):
+    """The bytes that a forward pass allocates and does not free, and the gradient."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        loss = policy.logprobs([episode()]).sum()
+    return sum(event.self_cpu_memory_usage for event in profile.events()), naive.gradient(policy.model, loss)
+
+
+def test_recomputing_saves_memory_and_keeps_the_gradient(tmp_path):
+    pretrained = Pretrained(tiny.save(tmp_path, num_hidden_layers=16))
+    plain, expected = held_for_backward(Policy(pretrained, fast_path=False))
+    for fast_path, checkpointing, share in (True, False, 0.7), (True, True, 0.2), (False, True, 0.2):
+        policy = Policy(pretrained, gradient_checkpointing=checkpointing, fast_path=fast_path).eval()
+        held, gradient = held_for_backward(policy)
+        assert 0 < held < share * plain
+        torch.testing.assert_close(gradient, expected, atol=2e-3, rtol=1e-3)
 
 
 def test_the_model_still_works_as_a_stock_model(llama):
