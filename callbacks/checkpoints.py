@@ -110,7 +110,7 @@ class Checkpoints(Checkpoint):
             raise SystemExit(128 + stop)
 
     def _save(self, trainer: Trainer) -> None:
-        trainer.save_checkpoint(self._path(trainer.global_step))
+        trainer.save_checkpoint(self._path(trainer.global_step), weights_only=False)
         if trainer.is_global_zero:
             self._tidy(trainer.global_step)
         trainer.strategy.barrier()

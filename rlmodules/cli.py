@@ -107,7 +107,7 @@ class CLI(LightningCLI):
 def main() -> None:
     transformers.logging.disable_progress_bar()
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
-        lambda record: not re.search("Tip:|TPU available|`weights_only` was not set", record.getMessage())
+        lambda record: not re.search("Tip:|TPU available", record.getMessage())
     )
     warnings.filterwarnings("ignore", message=".*(LeafSpec|`DataLoader`|ended before the epoch ended).*")
     try:
