@@ -72,22 +72,29 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
     from lightning.pytorch.callbacks import LambdaCallback
 
     from rlmodules.cli import CLI
-    from rlmodules.envs import SingleTurn
-    from rlmodules.episodes import Batch, Problem, Score
+    from rlmodules.envs import Brief, SingleTurn
+    from rlmodules.episodes import Batch, Message, Problem, Score
     from rlmodules.tasks import TASKS, Source
 
     @TASKS.register("benchmark")
     class Synthetic(Source):
+        isolated = False
+
         def generate(self, seed: int) -> dict[str, Any]:
             return {"question": str(seed), "answer": None, "metadata": {}}
 
         def verify(self, answer: str, problem: Problem) -> float:
             return reward(answer)
 
-        def environment(self, problem: Problem, single_turn: SingleTurn) -> SingleTurn:
-            return SingleTurn(
-                [{"role": "user", "content": problem.question}], lambda reply: Score(False, reward(reply))
-            )
+        def environment(self, brief: Brief) -> SingleTurn:
+            return Hashed(brief)
+
+    class Hashed(SingleTurn):
+        def start(self) -> list[Message]:
+            return [{"role": "user", "content": self.brief.problem.question}]
+
+        def step(self, reply: str) -> Score:
+            return Score(False, reward(reply))
 
     questions = [workload.question(number) for number in range(steps * workload.prompts)]
     problems = [Problem("benchmark", 0, question, None, {}) for question in questions]

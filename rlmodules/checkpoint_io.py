@@ -111,9 +111,12 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, RuntimeError, dcp.CheckpointException) as error:
-        files.remove(files.partial(path))
-        cause = next(iter(error.failures.values()))[0] if isinstance(error, dcp.CheckpointException) else error
+        if not dist.is_initialized() or dist.get_rank() == 0:
+            files.remove(files.partial(path))
+        cause: Any = next(iter(error.failures.values()))[0] if isinstance(error, dcp.CheckpointException) else error
+        while cause and not isinstance(cause, OSError):  # torch hides it behind errors of its own
+            cause = cause.__context__
         raise RunError(
-            f"Cannot write checkpoint '{path}': {cause.__context__ or cause}. Is the disk full? "
+            f"Cannot write checkpoint '{path}': {cause or 'the write failed'}. Is the disk full? "
             "Earlier checkpoints are whole, and --ckpt_path last resumes from the newest."
         ) from error

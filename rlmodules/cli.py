@@ -110,6 +110,7 @@ def main() -> None:
         lambda record: not re.search("Tip:|TPU available", record.getMessage())
     )
     warnings.filterwarnings("ignore", message=".*(LeafSpec|`DataLoader`|ended before the epoch ended).*")
+    warnings.filterwarnings("ignore", message=".*sync_dist=True.*")  # our metrics already cover all ranks
     try:
         CLI()
     except (ConfigError, RunError, MisconfigurationException) as error:

@@ -1,19 +1,23 @@
 """The LightningDataModule: from a step number to problems."""
 
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import islice, zip_longest
+from copy import deepcopy
+from itertools import zip_longest
 from math import ceil, inf
 from random import Random
 from typing import Any
 
 from lightning import LightningDataModule, Trainer
+from lightning.pytorch.utilities import rank_zero_info
 
 from rlmodules.curriculum import Schedule, balanced
-from rlmodules.episodes import Batch, Problem
+from rlmodules.episodes import Batch, Group, Problem
 from rlmodules.errors import require
 from rlmodules.seeds import derive_seed, run_seed
 from rlmodules.tasks import Split, Task
+from rlmodules.tasks.check import check_task
+from rlmodules.tasks.splits import shuffled
+from rlmodules.workers import concurrently
 
 
 class ProblemData(LightningDataModule):
@@ -21,12 +25,13 @@ class ProblemData(LightningDataModule):
 
     Args:
         task: The task and its levels.
-        schedule: The curriculum: balanced, classic, cosine, gaussian or a class path. Null is balanced.
+        schedule: The curriculum: a name from `list schedules`, or a class path. Null is balanced.
         prompts_per_step: Problems per step, over all ranks.
         train_size: Train on a fixed pool of this many problems, shared evenly by the levels. Null is endless.
         seed: The seed of the training problems. Null takes `seed_everything`.
         eval_size: Different problems per level for validation and for testing, the same in every run.
         eval_batch_size: Problems per validation or test batch, over all ranks.
+        check: Run the `check` command's tests of the verifier before training.
         accumulate_grad_batches: Multiplies `prompts_per_step`.
     """
 
@@ -41,6 +46,7 @@ class ProblemData(LightningDataModule):
         seed: int | None = None,
         eval_size: int = 128,
         eval_batch_size: int = 128,
+        check: bool = False,
         accumulate_grad_batches: int = 1,
     ) -> None:
         super().__init__()
@@ -48,46 +54,76 @@ class ProblemData(LightningDataModule):
         for name, size in sizes.items():
             require(size >= 1, f"data.{name} must be at least 1.")
         require(accumulate_grad_batches >= 1, "trainer.accumulate_grad_batches must be at least 1.")
+        self.task, self.check = task, check
+        self.levels = [level for part in task.parts.values() for level in part.all_levels[: part.level_count]]
+        """The levels that are trained on, of all tasks."""
         require(
-            train_size is None or train_size >= task.level_count,
-            f"data.train_size must be at least the number of levels, {task.level_count}.",
+            train_size is None or train_size >= len(self.levels),
+            f"data.train_size must be at least the number of levels, {len(self.levels)}.",
         )
-        self.task = task
         self.schedule = schedule or balanced()
+        self.schedules = {name: deepcopy(self.schedule) if task.mix else self.schedule for name in task.parts}
         self.problems_per_step = prompts_per_step * accumulate_grad_batches
         self.train_size = train_size
         self.seed = run_seed() if seed is None else seed
         self.eval_size, self.eval_batch_size = eval_size, eval_batch_size
-        self.drawn = [0] * task.level_count
-        self.pools = [self._pool(level) for level in range(task.level_count)] if train_size else []
-        self.schedule.probabilities(0, 1, task.level_count)  # options that do not fit the levels fail here
+        self.drawn = [0] * len(self.levels)
+        self.pools = [self._pool(place) for place in range(len(self.levels))] if train_size else []
+        self.probabilities(0, 1)  # options that do not fit the levels fail here
 
-    def _pool(self, level: int) -> list[Problem]:
-        size = len(range(level, self.train_size or 0, self.task.level_count))
-        pool = list(islice(self.task.distinct_problems(level, "train", self.seed), size))
-        require(len(pool) == size, f"Level {level} has only about {len(pool)} problems. Lower data.train_size.")
+    def _pool(self, place: int) -> list[Problem]:
+        level, size = self.levels[place], len(range(place, self.train_size or 0, len(self.levels)))
+        pool = self.task.parts[level.task].splits.distinct(level.number, "train", size, self.seed)
+        require(len(pool) == size, f"{level.title} has only about {len(pool)} problems. Lower data.train_size.")
         return pool
 
+    def probabilities(self, step: int, steps: int) -> list[float]:
+        """Of each of `levels`, up to a common factor. Each task of a mixture follows the schedule on its own."""
+        return [
+            part.weight * probability
+            for name, part in self.task.parts.items()
+            for probability in self.schedules[name].probabilities(step, steps, part.level_count)
+        ]
+
     def draw(self, step: int, steps: int) -> Batch:
-        """Each slot draws its level on its own, then takes that level's next problem."""
-        weights = self.schedule.probabilities(step, steps, self.task.level_count)
-        levels = Random(derive_seed(self.seed, "levels", step)).choices(
-            range(self.task.level_count), weights, k=self.problems_per_step
-        )
-        return Batch([self._next_problem(level) for level in levels])
+        """Each slot draws its task and level on its own, then takes that level's next problem."""
+        random = Random(derive_seed(self.seed, "levels", step))
+        slots = []
+        for place in random.choices(range(len(self.levels)), self.probabilities(step, steps), k=self.problems_per_step):
+            slots.append((place, self.drawn[place]))
+            self.drawn[place] += 1
+        waits = any(level.remote for level in self.levels)
+        return Batch(concurrently(self._problem, slots) if waits else [self._problem(slot) for slot in slots])
 
-    def _next_problem(self, level: int) -> Problem:
-        index = self.drawn[level]
-        self.drawn[level] += 1
+    def _problem(self, slot: tuple[int, int]) -> Problem:
+        place, index = slot
         if not self.pools:
-            return self.task.problem(level, index, "train", self.seed)
-        pool = self.pools[level]
-        lap, place = divmod(index, len(pool))
-        return pool[_shuffled(len(pool), derive_seed(self.seed, "pool", level, lap))[place]]
+            level = self.levels[place]
+            return self.task.parts[level.task].problem(level.number, index, "train", self.seed)
+        pool = self.pools[place]
+        lap, row = divmod(index, len(pool))
+        return pool[shuffled(len(pool), derive_seed(self.seed, "pool", place, lap))[row]]
 
-    def evaluation_batches(self, split: Split, levels: int) -> list[Batch]:
+    def observe(self, groups: list[Group]) -> None:
+        """Show each task's schedule how its groups did. Every rank sees all groups, and so all agree."""
+        for name, schedule in self.schedules.items():
+            schedule.observe([group for group in groups if group[0].problem.task == name])
+
+    def evaluation_batches(self, split: Split) -> list[Batch]:
         """The levels are interleaved, so that a limit on batches still covers them all."""
-        per_level = [islice(self.task.distinct_problems(level, split), self.eval_size) for level in range(levels)]
+        per_level = []
+        for part in self.task.parts.values():
+            found = [part.splits.distinct(level, split, self.eval_size) for level in range(part.level_count)]
+            if unsplit := [level for level, problems in enumerate(found) if not problems]:
+                instead = "the held-out levels" if part.all_levels[part.level_count :] else "none: add test_levels"
+                rank_zero_info(
+                    f"{part.title} has too few problems at levels {unsplit} to set some aside. "
+                    f"All of them are trained on, and unseen problems in their place come from {instead}."
+                )
+            if unsplit or split == "test":
+                held_out = part.all_levels[part.level_count :]
+                found += [part.splits.distinct(level.number, split, self.eval_size) for level in held_out]
+            per_level += found
         problems = [problem for row in zip_longest(*per_level) for problem in row if problem]
         size = self.eval_batch_size
         return [Batch(problems[start : start + size], start) for start in range(0, len(problems), size)]
@@ -109,11 +145,17 @@ class ProblemData(LightningDataModule):
                 f"{trainer.world_size} ranks cannot share {self.problems_per_step} problems. "
                 "Raise data.prompts_per_step.",
             )
+        for part in self.task.parts.values():
+            for note in part.notes:
+                rank_zero_info(note)
+            _ = part.splits.lists  # a broken file fails here, before the model loads
+        if self.check:
+            faults = check_task(self.task)
+            require(not faults, "\n".join(["The check of the task failed.", *faults]))
         self.evaluation: list[Batch] = []
-        if stage == "test":
-            self.evaluation = self.evaluation_batches("test", len(self.task.sources))
-        elif trainer.limit_val_batches:
-            self.evaluation = self.evaluation_batches("val", self.task.level_count)
+        if stage == "test" or trainer.limit_val_batches:
+            self.evaluation = self.evaluation_batches("test" if stage == "test" else "val")
+            require(self.evaluation or stage == "fit", f"{self.task.title} has no unseen problems to {stage} on.")
 
     def steps_per_epoch(self, trainer: Trainer) -> int:
         return ceil(self.train_size / self.problems_per_step) if self.train_size else trainer.max_steps
@@ -126,7 +168,8 @@ class ProblemData(LightningDataModule):
 
     def sample_problems(self) -> list[Problem]:
         """Problems to check a model's context against, before it loads."""
-        training = [self.task.problem(level, index) for level in range(self.task.level_count) for index in range(8)]
+        parts = self.task.parts
+        training = [parts[level.task].problem(level.number, index) for level in self.levels for index in range(8)]
         return training + [problem for batch in self.evaluation for problem in batch.problems]
 
     def train_dataloader(self) -> "_Steps":
@@ -142,15 +185,17 @@ class ProblemData(LightningDataModule):
         return batch
 
     def state_dict(self) -> dict[str, Any]:
-        return {"drawn": list(self.drawn)}
+        return {"drawn": list(self.drawn), "schedules": [_state(schedule) for schedule in self.schedules.values()]}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.drawn = list(state_dict["drawn"])
+        for schedule, (kind, state) in zip(self.schedules.values(), state_dict["schedules"], strict=True):
+            if kind == type(schedule).__name__:  # a resumed run may follow another schedule
+                schedule.load_state_dict(state)
 
 
-@lru_cache(maxsize=64)
-def _shuffled(size: int, seed: int) -> list[int]:
-    return Random(seed).sample(range(size), size)
+def _state(schedule: Schedule) -> tuple[str, dict[str, Any]]:
+    return type(schedule).__name__, schedule.state_dict()
 
 
 class _Steps:

@@ -22,6 +22,11 @@ class Problem:
     answer: str | None
     metadata: dict[str, Any]
 
+    @property
+    def item(self) -> dict[str, Any]:
+        """As a user's verifier or prompt sees it."""
+        return {"question": self.question, "answer": self.answer, "metadata": self.metadata}
+
 
 @dataclass
 class Batch:
@@ -40,6 +45,12 @@ class Score:
     terms: dict[str, float] = field(default_factory=dict)
     """The parts of the reward, before weighting."""
     error: str | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    """More figures to average and log, such as failed commands or wins."""
+    turn_rewards: list[float] = field(default_factory=list)
+    """What each turn earned, for the logs."""
+    returns: list[float] = field(default_factory=list)
+    """If set, each turn's advantage comes from its own return, and not from `reward`."""
 
     def __post_init__(self) -> None:
         if self.reward is None or not math.isfinite(self.reward):
@@ -57,6 +68,9 @@ class Turn:
     thinking_tokens: int = 0
     forced_close: bool = False
     truncated: bool = False
+    limit: int = 0
+    """The most tokens that it could have had."""
+    advantage: float = 0.0
 
 
 @dataclass
@@ -81,6 +95,9 @@ class Episode:
     advantages: list[float] = field(default_factory=list)
     reference_logprobs: list[float] = field(default_factory=list)
 
+    player: int = 0
+    attempt: int = 0
+    """Its place in its group. The players of one match share it."""
     penalty: float = 0.0
     """Taken off the reward before advantages are computed."""
 
@@ -90,6 +107,12 @@ class Episode:
         self.logprobs += [None] * len(token_ids)
         self.trained += [False] * len(token_ids)
         self.biases += [None] * len(token_ids)
+
+    @property
+    def replies(self) -> list[str]:
+        """The text of each turn, thinking included."""
+        said = [message["content"] for message in self.messages if message["role"] == "assistant"]
+        return said[len(said) - len(self.turns) :]
 
     @property
     def trained_positions(self) -> list[int]:
@@ -107,3 +130,9 @@ class Episode:
 
 Group = list[Episode]
 """The episodes of one problem in one step."""
+
+
+def is_flat(group: Group) -> bool:
+    """Whether each player's episodes all did equally well, which leaves nothing to learn from comparing them."""
+    results = {(e.player, e.score.reward, *e.score.returns) for e in group if e.score.reward is not None}
+    return len(results) == len({player for player, *_ in results})

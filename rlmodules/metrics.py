@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from rlmodules.episodes import Episode, Group
+from rlmodules.episodes import Episode, Group, is_flat
 from rlmodules.objectives import Tokens
 from rlmodules.objectives.kl import k3
 
@@ -23,34 +23,46 @@ def prefixed(prefix: str, metrics: Metrics) -> Metrics:
     return {f"{prefix}/{name}": value for name, value in metrics.items()}
 
 
-def episode_metrics(episodes: list[Episode]) -> Metrics:
+class Scopes:
+    """The suffixes under which a level's metrics are logged: overall, per task of a mixture, and per level."""
+
+    def __init__(self, levels: list[tuple[str, int]]) -> None:
+        """`levels` are the trained ones, each as its task and its number."""
+        self.levels, self.mixed = levels, len({task for task, _ in levels}) > 1
+
+    def __call__(self, task: str, level: int) -> tuple[str, ...]:
+        return ("", f"/{task}", f"/{task}/level_{level}") if self.mixed else ("", f"/level_{level}")
+
+
+def episode_metrics(episodes: list[Episode], scopes: Scopes) -> Metrics:
     """Means over episodes. One whose verifier failed has no reward, and counts as not correct."""
     values: defaultdict[str, list[float]] = defaultdict(list)
     for episode in episodes:
         score, turns = episode.score, episode.turns
-        by_level = {"accuracy": float(score.correct)}
+        by_level = {"accuracy": float(score.correct), **score.metrics}
         if score.reward is not None:
             by_level["reward"] = score.reward
             by_level |= prefixed("reward", score.terms)
         if episode.advantages:
             by_level |= {"advantage": episode.advantage, "abs_advantage": abs(episode.advantage)}
         overall = {
+            "turns": len(turns),
             "tokens": sum(turn.end - turn.start for turn in turns),
             "thinking_tokens": sum(turn.thinking_tokens for turn in turns),
             "forced_closes": any(turn.forced_close for turn in turns),
             "truncations": any(turn.truncated for turn in turns),
             "verifier_failures": score.reward is None,
         }
-        per_level = {f"{name}/level_{episode.problem.level}": value for name, value in by_level.items()}
-        for name, value in (by_level | overall | per_level).items():
-            values[name].append(value)
+        for scope in scopes(episode.problem.task, episode.problem.level):
+            for name, value in (by_level if scope else by_level | overall).items():
+                values[name + scope].append(value)
     return {name: fmean(values[name]) for name in sorted(values)}
 
 
-def group_metrics(groups: list[Group], levels: int) -> Metrics:
-    shares = {f"share/level_{k}": fmean(group[0].problem.level == k for group in groups) for k in range(levels)}
-    flat = fmean(len({episode.score.reward for episode in group} - {None}) <= 1 for group in groups)
-    return shares | {"flat_groups": flat}
+def group_metrics(groups: list[Group], scopes: Scopes) -> Metrics:
+    drawn = [(group[0].problem.task, group[0].problem.level) for group in groups]
+    shares = {f"share{scopes(*level)[-1]}": drawn.count(level) / len(groups) for level in scopes.levels}
+    return shares | {"flat_groups": fmean(map(is_flat, groups))}
 
 
 class TokenMetrics(Metric):
@@ -58,13 +70,14 @@ class TokenMetrics(Metric):
 
     sums: Tensor
 
-    def __init__(self, levels: int) -> None:
+    def __init__(self, scopes: Scopes) -> None:
         super().__init__()
-        self.add_state("sums", torch.zeros(levels, 5), dist_reduce_fx="sum")
+        self.scopes, self.row_of = scopes, {level: row for row, level in enumerate(scopes.levels)}
+        self.add_state("sums", torch.zeros(len(self.row_of), 5), dist_reduce_fx="sum")
 
     def update(self, pack: list[Episode], tokens: Tokens, losses: Tensor) -> None:
         trained = [(episode, place) for episode in pack for place in episode.trained_positions]
-        levels = torch.tensor([episode.problem.level for episode, _ in trained], device=losses.device)
+        levels = torch.tensor([self.row_of[e.problem.task, e.problem.level] for e, _ in trained], device=losses.device)
         # The sampler's log-probs leave out the thinking budget's bias, so biased positions are not compared.
         sampled = losses.new_tensor([nan if e.biases[place] else e.logprobs[place] for e, place in trained])
         gaps = (tokens.logprobs - sampled).abs()
@@ -72,7 +85,9 @@ class TokenMetrics(Metric):
         self.sums.index_add_(0, levels, torch.stack(columns, dim=1).detach())
 
     def compute(self) -> dict[str, Tensor]:
-        rows = {"": self.sums.sum(dim=0)} | {f"/level_{level}": row for level, row in enumerate(self.sums)}
+        rows: dict[str, Tensor] = {}
+        for level, row in zip(self.scopes.levels, self.sums, strict=True):
+            rows |= {scope: rows.get(scope, 0) + row for scope in self.scopes(*level)}
         results: dict[str, Tensor] = {}
         for suffix, (loss, kl, tokens, gap, compared) in rows.items():
             if tokens:

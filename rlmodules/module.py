@@ -16,8 +16,9 @@ from rlmodules.distributed import ShardedStrategy, gather
 from rlmodules.episodes import Batch, Episode, Group, Problem
 from rlmodules.errors import RunError, require
 from rlmodules.guards import Guards
-from rlmodules.metrics import Metrics, Stopwatch, TokenMetrics, episode_metrics, group_metrics, prefixed
+from rlmodules.metrics import Metrics, Scopes, Stopwatch, TokenMetrics, episode_metrics, group_metrics, prefixed
 from rlmodules.objectives import KL, Advantage, ClippedRatio, GroupNormalised, KLInLoss, Loss, Tokens
+from rlmodules.objectives.credit import assign_advantages
 from rlmodules.optimisation import RateSchedule, build_optimizer, clip_gradients, rate_factor
 from rlmodules.policy import LoRA, Policy, Sampling, Thinking
 from rlmodules.policy.chat import Chat
@@ -128,9 +129,11 @@ class ReinforcementModule(LightningModule):
                 if self.kl_coef:
                     self._compare_with_reference(trainable)
             with timed("update"):
-                self._assign_advantages(groups)
+                assign_advantages(self.advantage, groups)
                 metrics = self._learn(trainable)
-        metrics |= episode_metrics(episodes) | group_metrics(groups, self.data.task.level_count)
+        self.data.observe(groups)
+        metrics |= episode_metrics(episodes, self.scopes) | group_metrics(groups, self.scopes)
+        metrics["generator_failures"] = sum(len(level.failures) for level in self.data.levels)
         metrics = prefixed("train", metrics) | prefixed("time", timed.seconds)
         self.log_dict(metrics, batch_size=1)
         if self.global_step >= self.trainer.estimated_stepping_batches:
@@ -160,13 +163,6 @@ class ReinforcementModule(LightningModule):
                 mine.append((numbers[id(episode)], penalty))
         for number, penalty in gather(mine):
             episodes[number].penalty = self.kl_coef * penalty
-
-    def _assign_advantages(self, groups: list[Group]) -> None:
-        rewards = [[math.nan if e.score.reward is None else e.score.reward - e.penalty for e in g] for g in groups]
-        advantages = self.advantage(torch.tensor(rewards, dtype=torch.float64)).tolist()
-        for group, group_advantages in zip(groups, advantages, strict=True):
-            for episode, advantage in zip(group, group_advantages, strict=True):
-                episode.advantages = [advantage] * sum(episode.trained) if episode.trainable else []
 
     def _learn(self, episodes: list[Episode]) -> Metrics:
         totals = len(episodes), sum(len(episode.advantages) for episode in episodes)
@@ -240,7 +236,9 @@ class ReinforcementModule(LightningModule):
         return {"episodes": episodes}
 
     def on_validation_epoch_end(self) -> None:
-        self.evaluation = prefixed("test" if self.trainer.testing else "val", episode_metrics(self.evaluated))
+        self.evaluation = prefixed(
+            "test" if self.trainer.testing else "val", episode_metrics(self.evaluated, self.scopes)
+        )
         self.log_dict(self.evaluation, batch_size=1, rank_zero_only=True)
         if self.trainer.sanity_checking:  # the untrained model's result, which Lightning would not pass on
             for logger in self.loggers:
@@ -283,10 +281,10 @@ class ReinforcementModule(LightningModule):
             self.lora.check(self.pretrained)
         chat = Chat(self.pretrained.tokenizer, self.thinking is not None, *self.chat_options)
         self.rollout = Rollout(self.data.task, self.pretrained, chat, self.sampling, self.thinking)
-        for problem in self.data.sample_problems():
-            self.rollout.begin(Episode(problem, 0))
+        self.rollout.check(self.data.sample_problems())
         self.guards = Guards(self.compute_dtype, self.sampling.temperature)
-        self.token_metrics = TokenMetrics(self.data.task.level_count)
+        self.scopes = Scopes([(level.task, level.number) for level in self.data.levels])
+        self.token_metrics = TokenMetrics(self.scopes)
 
     def configure_model(self) -> None:
         if hasattr(self, "policy"):

@@ -1,43 +1,150 @@
 """Names for the parts that a config picks, and the import of a user's files that add to them."""
 
+import importlib
 import importlib.util
+import inspect
+import os
+import pkgutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, TypeVar
+from types import ModuleType
+from typing import Any, Generic, TypeVar
 
-from rlmodules.errors import require, unknown
+from rlmodules.errors import ConfigError, require, unknown
 
 T = TypeVar("T")
+E = TypeVar("E")
+
+PLUGINS: dict[str, str] = {}
+"""The user's files that are imported, by module name. Workers import the ones that they need."""
 
 
 class Registry(Generic[T]):
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
-        self.entries: dict[str, T] = {}
+    """The built-in entries are in the modules of `package`, which are imported only when a name is looked up."""
 
-    def register(self, name: str) -> Callable[[T], T]:
-        def add(entry: T) -> T:
-            self.entries[name] = entry
+    def __init__(self, kind: str, package: str | None = None) -> None:
+        self.kind, self.package = kind, package
+        self.entries: dict[str, Any] = {}
+
+    def register(self, name: str) -> Callable[[E], E]:
+        def add(entry: E) -> E:
+            if name not in self.entries or not getattr(entry, "__module__", "").startswith("rlmodules."):
+                self.entries[name] = entry  # a user's entry wins over ours, whichever comes first
             return entry
 
         return add
 
+    def names(self) -> list[str]:
+        self._import_until(None)
+        return sorted(self.entries)
+
+    def __contains__(self, name: str) -> bool:
+        self._import_until(name)
+        return name in self.entries
+
     def __getitem__(self, name: str) -> T:
-        if name not in self.entries:
-            raise unknown(self.kind, name, self.entries)
+        if name not in self:
+            raise unknown(self.kind, name, self.names())
         return self.entries[name]
 
+    def find(self, name: str) -> T:
+        """By registered name, dotted path, `file.py` or `file.py:attribute`."""
+        file, _, attribute = name.rpartition(":") if ".py:" in name else (name, "", "")
+        if file.endswith(".py"):
+            return self._entry_of(import_plugin(file), attribute)
+        if "." not in name or name in self:
+            return self[name]
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
+        try:
+            found = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ConfigError(f"Cannot import {self.kind} '{name}': {error}") from error
+        return self._entry_of(found, "") if isinstance(found, ModuleType) else found
 
-def import_plugin(file: str) -> None:
+    def _entry_of(self, module: ModuleType, attribute: str) -> Any:
+        """The attribute that is named, or else the one named like the kind, or else the only one."""
+        if hasattr(module, attribute or self.kind):
+            return getattr(module, attribute or self.kind)
+        own = {name: value for name, value in vars(module).items() if inspect.getmodule(value) is module}
+        public = [name for name, value in own.items() if callable(value) and not name.startswith("_")]
+        candidates = [name for name in public if self.kind in name.lower()] or public
+        require(
+            len(candidates) == 1 and not attribute,
+            f"'{module.__file__}' has no `{attribute or self.kind}`. Name one of {public} as FILE.py:NAME.",
+        )
+        return own[candidates[0]]
+
+    def _import_until(self, name: str | None) -> None:
+        if self.package and name not in self.entries:
+            modules = [module.name for module in pkgutil.iter_modules(importlib.import_module(self.package).__path__)]
+            for module in sorted(modules, key=lambda module: module != name):
+                if name not in self.entries:
+                    importlib.import_module(f"{self.package}.{module}")
+
+
+class FolderRegistry(Registry[T]):
+    """Files named `<kind>s/<name>_<kind>.py` in the working folder register themselves."""
+
+    def files(self) -> dict[str, str]:
+        suffix = f"_{self.kind}.py"
+        return {path.name.removesuffix(suffix): str(path) for path in Path(f"{self.kind}s").glob(f"*{suffix}")}
+
+    def names(self) -> list[str]:
+        return sorted({*super().names(), *self.files()})
+
+    def find(self, name: str) -> T:
+        return super().find(self.files().get(name, name))
+
+
+def import_plugin(file: str) -> ModuleType:
     """Import `file` as a module named after it, so that a `class_path` can point into it."""
     path = Path(file).resolve()
-    require(path.is_file() and path.suffix == ".py", f"Plugin '{file}' is not a Python file.")
-    if path.stem in sys.modules:
-        same = getattr(sys.modules[path.stem], "__file__", None) == str(path)
-        require(same, f"Plugin '{file}' has the name of a module that is already imported. Rename the file.")
-        return
-    spec = importlib.util.spec_from_file_location(path.stem, path)
+    require(path.is_file() and path.suffix == ".py", f"'{file}' is not a Python file.")
+    name = path.stem
+    if name in sys.modules and getattr(sys.modules[name], "__file__", None) == str(path):
+        return sys.modules[name]
+    while name in sys.modules or name in sys.stdlib_module_names:
+        name += "_"
+    spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
-    sys.modules[path.stem] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    PLUGINS[name] = str(path)
+    return module
+
+
+def as_function(entry: Any, method: str) -> Callable[..., Any]:
+    """A function as it is. Of a class, an instance's `method`, or else the instance itself."""
+    if inspect.isclass(entry):
+        instance = entry()
+        function: Any = getattr(instance, method, instance)
+        return function
+    return entry
+
+
+def check_call(entry: Any, method: str, *arguments: str) -> None:
+    """Refuse a user's function or class that cannot be called as it will be, without making an instance."""
+    wanted, name = f"({', '.join(arguments)})", getattr(entry, "__name__", repr(entry))
+    function = entry
+    if inspect.isclass(entry):
+        names = [n for n in (method, "__call__") if any(n in vars(kind) for kind in entry.__mro__)]
+        require(names, f"{name} needs a method `{method}` or `__call__`, which takes {wanted}.")
+        function = getattr(entry, names[0])
+        arguments += ("self",) * inspect.isfunction(inspect.getattr_static(entry, names[0]))
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError as error:
+        raise ConfigError(f"{name} must take {wanted}: {error}.") from error
+
+
+def check_options(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    parameters = inspect.signature(function).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for name in sorted(options.keys() - parameters):
+            raise unknown("option", name, parameters)

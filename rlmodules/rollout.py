@@ -1,8 +1,13 @@
 """The loop that joins text and tokens: the policy takes turns in environments until every episode has a score."""
 
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from random import Random
+from statistics import median_low
 
-from rlmodules.envs import Environment
+from rlmodules.envs import Cue, Match
 from rlmodules.episodes import Episode, Group, Problem, Score
 from rlmodules.errors import require
 from rlmodules.policy import Policy, Sampling, Thinking, ThinkingBudget
@@ -14,6 +19,19 @@ from rlmodules.policy.samplers import Sampler
 from rlmodules.rewards.answers import THINK_CLOSE, THINK_OPEN, without_thinking
 from rlmodules.seeds import derive_seed
 from rlmodules.tasks import Task
+from rlmodules.workers import concurrently
+
+
+@dataclass
+class Attempt:
+    """A match while it is played, with an episode for each player who has had a cue."""
+
+    problem: Problem
+    group: int
+    number: int
+    match: Match
+    episodes: dict[int, Episode] = field(default_factory=dict)
+    speaker: Episode = field(init=False)
 
 
 class Rollout:
@@ -22,12 +40,31 @@ class Rollout:
     ) -> None:
         self.task, self.pretrained, self.chat, self.sampling, self.thinking = task, pretrained, chat, sampling, thinking
         self.budget: ThinkingBudget | None = None
+        self.answer_room = sampling.max_new_tokens
         if thinking and (budget := max(thinking.min_tokens, thinking.max_tokens or 0)):
             tags = chat.tokenizer.tokenize(THINK_CLOSE if THINK_OPEN in chat.opening else THINK_OPEN + THINK_CLOSE)
+            self.answer_room -= budget + len(tags)
             require(
-                budget + len(tags) < sampling.max_new_tokens,
+                self.answer_room > 0,
                 f"A thinking budget of {budget} tokens, with {len(tags)} for its tags, leaves no room for an answer "
                 f"within model.sampling.max_new_tokens ({sampling.max_new_tokens}).",
+            )
+
+    def check(self, problems: list[Problem]) -> None:
+        """Before the model loads: these prompts must fit in its context, and their answers in a turn."""
+        lengths: defaultdict[str, list[int]] = defaultdict(list)
+        for problem in problems:
+            with closing(self.task.match(problem)) as match:
+                self._cue(Attempt(problem, 0, 0, match), match.start())
+            level = self.task.level_of(problem)
+            if problem.answer:
+                lengths[level.title].append(len(self.chat.tokenizer.tokenize(level.source.reply_with(problem.answer))))
+        for title, tokens in lengths.items():
+            require(
+                median_low(tokens) <= self.answer_room,
+                f"{title} has reference answers of {min(tokens)} to {max(tokens)} tokens, but after the thinking "
+                f"budget a turn has room for {self.answer_room}. Raise model.sampling.max_new_tokens to "
+                f"{self.sampling.max_new_tokens - self.answer_room + max(tokens)}, or leave the level out.",
             )
 
     def __call__(
@@ -35,13 +72,21 @@ class Rollout:
     ) -> list[Group]:
         """One group per problem. An episode's draws depend only on `seed`, its problem's key and its place."""
         chooser = self._chooser(policy, temperature)
-        groups = [[Episode(problem, number) for _ in range(group_size)] for number, problem in problems.items()]
-        wave = max(self.sampling.batch_size // group_size, 1)
+        groups: dict[int, Group] = {key: [] for key in problems}
+        places = [(key, number) for key in problems for number in range(group_size)]
+        wave = self.sampling.batch_size // group_size * group_size or self.sampling.batch_size
         with out_of_memory("sampling", "Lower model.sampling.batch_size or model.sampling.max_new_tokens."):
             model = policy.sampling_copy()
-            for start in range(0, len(groups), wave):
-                self._play(policy.sampler(model, chooser), groups[start : start + wave], seed)
-        return groups
+            for start in range(0, len(places), wave):
+                with ExitStack() as open_matches:
+                    attempts = []
+                    for key, number in places[start : start + wave]:
+                        match = self.task.match(problems[key], derive_seed(seed, "environment", key, number))
+                        attempts.append(Attempt(problems[key], key, number, open_matches.enter_context(closing(match))))
+                    self._play(attempts, lambda: policy.sampler(model, chooser), seed)
+                for attempt in attempts:
+                    groups[attempt.group] += [episode for episode in attempt.episodes.values() if episode.turns]
+        return list(groups.values())
 
     def _chooser(self, policy: Policy, temperature: float) -> Chooser:
         thinking = self.thinking
@@ -49,45 +94,64 @@ class Rollout:
             self.budget = ThinkingBudget(self.chat.tokenizer, thinking.min_tokens, thinking.max_tokens, policy.end_ids)
         return Chooser(self.sampling, temperature, policy.end_ids, self.budget, not thinking or thinking.train)
 
-    def begin(self, episode: Episode) -> Environment:
-        """Give an empty episode its prompt."""
-        environment = self.task.environment(episode.problem)
-        episode.messages = self.chat.first_messages(environment.start())
-        episode.observe(self.chat.prompt(episode.messages))
-        require(
-            self._has_room(len(episode.token_ids)),
-            f"A prompt of level {episode.problem.level} is too long: its {len(episode.token_ids)} tokens and "
-            f"model.sampling.max_new_tokens ({self.sampling.max_new_tokens}) exceed the model's context of "
-            f"{self.pretrained.context} tokens. Shorten the prompt or lower max_new_tokens.",
-        )
-        return environment
-
-    def _has_room(self, length: int) -> bool:
-        return length + self.sampling.max_new_tokens <= self.pretrained.context
-
-    def _play(self, sampler: Sampler, groups: list[Group], seed: int) -> None:
-        episodes = [episode for group in groups for episode in group]
-        randoms = [Random(derive_seed(seed, e.group, place)) for group in groups for place, e in enumerate(group)]
-        live = {slot: self.begin(episode) for slot, episode in enumerate(episodes)}
+    def _play(self, attempts: list[Attempt], new_sampler: Callable[[], Sampler], seed: int) -> None:
+        """All live attempts take a turn together. Episodes that begin in the same round share a sampler."""
         opening = ThinkingBudget.start(self.chat.opening)
+        seats: dict[int, tuple[Sampler, int, Random]] = {}
+        live = [attempt for attempt in attempts if self._cue(attempt, attempt.match.start())]
         while live:
-            sampler.sample([Draft(episodes[slot], slot, randoms[slot], opening) for slot in live])
-            live = {slot: environment for slot, environment in live.items() if self._step(episodes[slot], environment)}
+            sampler = new_sampler()
+            for slot, e in enumerate(attempt.speaker for attempt in live if not attempt.speaker.turns):
+                seats[id(e)] = sampler, slot, Random(derive_seed(seed, e.group, e.attempt, *[e.player][: e.player]))
+            drafts: defaultdict[Sampler, list[Draft]] = defaultdict(list)
+            for attempt in live:
+                sampler, slot, random = seats[id(attempt.speaker)]
+                drafts[sampler].append(Draft(attempt.speaker, slot, random, opening))
+            for sampler in drafts:
+                sampler.sample(drafts[sampler])
+            replies = [(attempt.match, self._reply(attempt.speaker)) for attempt in live]
+            outcomes = concurrently(lambda pair: pair[0].step(pair[1]), replies)
+            live = [attempt for attempt, outcome in zip(live, outcomes, strict=True) if self._cue(attempt, outcome)]
 
-    def _step(self, episode: Episode, environment: Environment) -> bool:
-        """Hand the last turn to the environment. True if the episode goes on."""
+    def _reply(self, episode: Episode) -> str:
+        """Record the last turn as a message, and return what of it is visible."""
         turn = episode.turns[-1]
         text_end = turn.end if turn.truncated else turn.end - 1
         reply = self.chat.opening + self.chat.decode(episode.token_ids[turn.start : text_end])
         episode.messages.append({"role": "assistant", "content": reply})
-        outcome = environment.step(without_thinking(reply))
-        if isinstance(outcome, Score):
-            episode.score = outcome
+        return without_thinking(reply)
+
+    def _cue(self, attempt: Attempt, outcome: Cue | dict[int, Score]) -> bool:
+        """Give the next player their messages, or every player their score. True if the attempt goes on."""
+        if not isinstance(outcome, Cue):
+            for player, episode in attempt.episodes.items():
+                episode.score = outcome[player]
+                episode.score = self.task.final_score(episode)
             return False
-        observation = self.chat.observation(outcome, episode.token_ids[-1])
+        if outcome.player not in attempt.episodes:
+            new = Episode(attempt.problem, attempt.group, player=outcome.player, attempt=attempt.number)
+            attempt.speaker = attempt.episodes[outcome.player] = self._prompted(new, outcome)
+            return True
+        attempt.speaker = episode = attempt.episodes[outcome.player]
+        [message] = outcome.messages
+        observation = self.chat.observation(message["content"], episode.token_ids[-1])
         if not self._has_room(len(episode.token_ids) + len(observation)):
-            episode.score, turn.truncated = environment.cut_short(), True
-            return False
-        episode.messages.append({"role": "user", "content": outcome})
+            episode.turns[-1].truncated = True
+            return self._cue(attempt, attempt.match.cut_short())
+        episode.messages.append(message)
         episode.observe(observation)
         return True
+
+    def _prompted(self, episode: Episode, cue: Cue) -> Episode:
+        episode.messages = self.chat.first_messages(cue.messages)
+        episode.observe(self.chat.prompt(episode.messages))
+        require(
+            self._has_room(len(episode.token_ids)),
+            f"A prompt of level {episode.problem.level} of {episode.problem.task} is too long: its "
+            f"{len(episode.token_ids)} tokens and model.sampling.max_new_tokens ({self.sampling.max_new_tokens}) "
+            f"exceed the model's context of {self.pretrained.context} tokens. Shorten the prompt or lower the latter.",
+        )
+        return episode
+
+    def _has_room(self, length: int) -> bool:
+        return length + self.sampling.max_new_tokens <= self.pretrained.context

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from lightning import Callback
 
-from rlmodules.envs import Environment, SingleTurn
+from rlmodules.envs import Environment
 from rlmodules.episodes import Score
 from rlmodules.tasks import TASKS, Source
 
@@ -46,6 +46,7 @@ class Turns(Environment):
 @TASKS.register("scripted")
 class Scripted(Source):
     instruction = "Say something."
+    isolated = False
 
     def __init__(self, reward="noise", turns=1, padding=0):
         self.reward, self.turns, self.padding = REWARDS[reward], turns, padding
@@ -57,14 +58,12 @@ class Scripted(Source):
     def verify(self, answer, problem):
         return 0.0
 
-    def environment(self, problem, single_turn):
+    def environment(self, brief):
         def score(reply):
-            reward = self.reward(problem, reply)
+            reward = self.reward(brief.problem, reply)
             return Score(reward=None, error="it broke") if reward is None else Score(reward > 0.5, reward)
 
-        return (
-            SingleTurn(single_turn.prompt, score) if self.turns == 1 else Turns(single_turn.prompt, score, self.turns)
-        )
+        return Turns(brief.prompt(), score, self.turns)
 
 
 class Crash(Exception):

@@ -34,8 +34,8 @@ def test_a_pool_is_reshuffled_each_epoch(fit):
 def test_validation_problems_are_the_same_for_every_seed_and_a_batch_covers_all_levels():
     task = make_task("countdown")
     first, second = (ProblemData(task, seed=seed, eval_size=5, eval_batch_size=8) for seed in (1, 2))
-    batches = first.evaluation_batches("val", 4)
-    assert batches == second.evaluation_batches("val", 4)
+    batches = first.evaluation_batches("val")
+    assert batches == second.evaluation_batches("val")
     assert [len(batch.problems) for batch in batches] == [8, 8, 4]
     assert {problem.level for problem in batches[0].problems} == {0, 1, 2, 3}
     assert first.draw(0, 1) != second.draw(0, 1)

@@ -5,7 +5,9 @@ The class names are lower case because they are the values of `--data.schedule`.
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
+from rlmodules.episodes import Group
 from rlmodules.errors import require
 
 
@@ -15,6 +17,16 @@ class Schedule(ABC):
     @abstractmethod
     def probabilities(self, step: int, steps: int, levels: int) -> list[float]:
         """One probability per level, easiest first, for `step` in 0..steps-1."""
+
+    def observe(self, groups: list[Group]) -> None:  # noqa: B027
+        """Called after each step with its scored groups, from all ranks. In a mixture there may be none."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as builtins."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027
+        pass
 
 
 class balanced(Schedule):

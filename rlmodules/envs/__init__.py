@@ -1,3 +1,3 @@
-from rlmodules.envs.environment import Environment, SingleTurn
+from rlmodules.envs.environment import ENVIRONMENTS, Brief, Cue, Environment, Match, SingleTurn, Solo
 
-__all__ = ["Environment", "SingleTurn"]
+__all__ = ["ENVIRONMENTS", "Brief", "Cue", "Environment", "Match", "SingleTurn", "Solo"]

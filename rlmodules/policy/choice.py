@@ -114,6 +114,7 @@ class Chooser:
                 # Only an opening tag's last token shows that the ones before it were a tag.
                 masked = 1 if before.inside else 1 + before.held
                 episode.trained[-masked:] = [False] * masked
+        turn.limit = self.max_new_tokens
         turn.truncated = not ended and turn.end - turn.start == self.max_new_tokens
         draft.done = ended or turn.truncated
 

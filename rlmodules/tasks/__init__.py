@@ -1,5 +1,5 @@
-from rlmodules.tasks import countdown  # noqa: F401  (registers itself)
-from rlmodules.tasks.source import TASKS, Source
-from rlmodules.tasks.task import Split, Task, make_task
+from rlmodules.tasks.source import TASKS, Item, Source
+from rlmodules.tasks.splits import Split
+from rlmodules.tasks.task import Task, make_task
 
-__all__ = ["TASKS", "Source", "Split", "Task", "make_task"]
+__all__ = ["TASKS", "Item", "Source", "Split", "Task", "make_task"]

@@ -1,7 +1,7 @@
 """Countdown: reach a target from all the given numbers. reasoning-gym makes the problems, and we judge them."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from reasoning_gym.games.countdown import CountdownConfig, CountdownDataset
 
@@ -34,13 +34,11 @@ def _item(numbers: list[int], target: int, answer: str) -> dict[str, Any]:
 class Countdown(Source):
     """The options are reasoning-gym's, with E2H's targets as the default."""
 
-    instruction = (
-        "Make the target from all the numbers, each used once, with + - * / and brackets. "
-        "Put the expression between <answer> and </answer>."
-    )
-    default_levels: ClassVar = [{"min_numbers": count, "max_numbers": count} for count in (2, 3, 4, 5)]
+    instruction = "Make the target from all the numbers, each used once, with + - * / and brackets."
+    how_to_answer = "Put the expression between <answer> and </answer>."
+    isolated = False
     # A small model copies their habits, so sums and differences alternate, with the larger number first.
-    examples: ClassVar = [
+    examples = (
         _item([41, 48], 7, "48 - 41"),
         _item([4, 18], 22, "18 + 4"),
         _item([6, 8], 48, "8 * 6"),
@@ -49,7 +47,11 @@ class Countdown(Source):
         _item([26, 9], 35, "26 + 9"),
         _item([15, 33], 18, "33 - 15"),
         _item([27, 45], 72, "45 + 27"),
-    ]
+    )
+
+    @classmethod
+    def default_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
+        return [{"min_numbers": count, "max_numbers": count} for count in (2, 3, 4, 5)]
 
     def __init__(
         self,

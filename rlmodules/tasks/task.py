@@ -1,26 +1,28 @@
-"""A task as the config names it: levels, the split by content, the prompt and the reward."""
+"""A task as the config names it: its levels, its prompt, its environment and its reward."""
 
-import inspect
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from itertools import chain, count, islice
-from typing import Any, Literal
+from itertools import chain, islice
+from typing import Any
 
-from rlmodules.envs import Environment, SingleTurn
-from rlmodules.episodes import Message, Problem, Score
+from rlmodules.envs import ENVIRONMENTS, Brief, Environment, Match, Solo
+from rlmodules.episodes import Episode, Message, Problem, Score
 from rlmodules.errors import ConfigError, require, unknown
-from rlmodules.rewards.answers import ANSWER_CLOSE, ANSWER_OPEN, THINK_CLOSE, THINK_OPEN, extract_answer
+from rlmodules.registry import FolderRegistry, as_function, check_call, check_options
+from rlmodules.rewards.answers import THINK_CLOSE, THINK_OPEN, without_thinking
+from rlmodules.rewards.terms import Rewards, as_episode
+from rlmodules.rewards.verifiers import VERIFIERS
 from rlmodules.seeds import derive_seed
-from rlmodules.tasks.source import TASKS, Source
+from rlmodules.tasks.level import Level
+from rlmodules.tasks.prompts import PROMPTS
+from rlmodules.tasks.source import TASKS
+from rlmodules.tasks.splits import Split, Splits
+from rlmodules.workers import Limits, Remote, WorkerError
 
-Split = Literal["train", "val", "test"]
-
-SPLITS: tuple[Split, ...] = ("val", "test", "train", "train", "train", "train", "train", "train")
-MAX_DRAWS = 300  # a split of 1/8 is missed this often in a row with probability 4e-18
-MAX_FAILURES = 30
-MAX_REPEATS = 50
+MIXTURE = "mixture"
+_NOT_INHERITED = ("levels", "test_levels", "path", "test_path", "label")
 
 
 @dataclass
@@ -28,107 +30,220 @@ class Task:
     """Where problems come from, and how a reply is rewarded.
 
     Args:
-        name: A registered task.
+        name: A name from `list tasks`, or `mixture`.
         levels: The options of each level, easiest first. Null takes the task's own levels.
-        test_levels: Levels that only `test` uses. They are numbered after `levels`.
+        test_levels: Levels that are never trained on. They are numbered after `levels`.
         options: Options for every level, test levels too. A level overrides them.
+        path: The file, folder or hub data set of a file-based task.
+        test_path: Its test problems. Null sets some of `path` aside.
+        verifier: In place of the task's own: a registered name, a dotted path or a .py file.
+        prompt: Likewise.
         examples: Worked examples before the question. They are training problems.
-        correctness_weight: The reward for a correct answer, on top of the reward for its format.
-        format_weight: The reward for an answer between answer tags, outside the thinking.
+        rewards: The weight of each reward term, on top of correctness 0.9 and format 0.1.
+        terminal: Play the task in a sandboxed terminal.
+        environment: Play it in this environment: a registered name, a dotted path or a .py file.
+        environment_options: The options of the terminal or of that environment.
+        max_turns: For the terminal or that environment. 1 is a single turn.
+        timeout: The seconds that one call of a verifier or generator may take.
+        memory_gb: The memory that its worker may use.
+        mix: The tasks of a mixture. Each has these same options, and takes the mixture's as its defaults.
+        weight: A task's share of the problems in its mixture.
+        label: Its name in metrics and logs. Null is `name`.
     """
 
     name: str = "countdown"
     levels: list[dict[str, Any]] | None = None
-    test_levels: list[dict[str, Any]] = field(default_factory=list)
+    test_levels: list[dict[str, Any]] | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    path: str | None = None
+    test_path: str | None = None
+    verifier: str | None = None
+    prompt: str | None = None
     examples: int = 0
-    correctness_weight: float = 0.9
-    format_weight: float = 0.1
+    rewards: dict[str, Any] = field(default_factory=dict)
+    terminal: bool = False
+    environment: str | None = None
+    environment_options: dict[str, Any] = field(default_factory=dict)
+    max_turns: int = 10
+    timeout: float = 10.0
+    memory_gb: float = 4.0
+    mix: list[dict[str, Any]] = field(default_factory=list)
+    weight: float = 1.0
+    label: str | None = None
 
     def __post_init__(self) -> None:
-        levels = TASKS[self.name].default_levels if self.levels is None else self.levels
-        require(levels, "data.task.levels is empty.")
+        self.title = self.label or self.name
+        require(bool(self.mix) == (self.name == MIXTURE), f"data.task.mix goes with data.task.name {MIXTURE}.")
         require(self.examples >= 0, "data.task.examples must not be negative.")
-        self.level_count = len(levels)
-        self.sources = [self._source(*level) for level in enumerate([*levels, *self.test_levels])]
+        for name in "max_turns", "timeout", "memory_gb", "weight":
+            require(0 < getattr(self, name) < math.inf, f"data.task.{name} must be above 0.")
+        self.notes: list[str] = []
+        """What a user should know about the files that were picked up."""
+        tasks = [self._member(options) for options in self.mix] or [self]
+        self.parts: dict[str, Task] = {task.title: task for task in tasks}
+        """The tasks of a mixture, or else this task alone."""
+        require(len(self.parts) == len(tasks), "Two tasks of data.task.mix have one name. Give each a label.")
+        if not self.mix:
+            self._find_levels()
+            self._find_functions()
 
-    def _source(self, level: int, options: dict[str, Any]) -> Source:
-        source, options = TASKS[self.name], self.options | options
-        parameters = inspect.signature(source).parameters
+    def _member(self, options: dict[str, Any]) -> "Task":
+        known = {option.name for option in fields(self)} - {"mix"}
+        for name in sorted(options.keys() - known):
+            raise unknown("option of a task in data.task.mix", name, known)
+        require(options.get("name", MIXTURE) != MIXTURE, "Each task of data.task.mix needs a name.")
+        for name in _NOT_INHERITED:
+            require(getattr(self, name) is None, f"data.task.{name} belongs to one task of data.task.mix.")
+        merged: dict[str, Any] = {name: getattr(self, name) | options.get(name, {}) for name in ("options", "rewards")}
+        merged = {"weight": 1.0, "mix": []} | options | merged
         try:
-            if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-                for name in options.keys() - parameters:
-                    raise unknown("option", name, parameters)
-            return source(**options)
-        except (ConfigError, TypeError) as error:
-            raise ConfigError(f"Level {level} of {self.name}: {error}") from error
+            return replace(self, **merged)
+        except TypeError as error:
+            raise ConfigError(
+                f"An option of '{options['name']}' in data.task.mix has the wrong type: {error}"
+            ) from error
 
-    def split_of(self, problem: Problem) -> Split:
-        """Content decides, so no seed, level or wording moves a problem into another split."""
-        return SPLITS[derive_seed(self.sources[problem.level].content(problem)) % len(SPLITS)]
+    def _find_levels(self) -> None:
+        kind = TASKS[self.name]
+        paths = {name: path for name in ("path", "test_path") if (path := getattr(self, name)) is not None}
+        shared = self.options | paths
+        levels, test_levels = self.levels, self.test_levels
+        if levels is None:
+            levels = kind.default_levels(shared)
+            test_levels = kind.default_test_levels(shared) if test_levels is None else test_levels
+        require(levels, "data.task.levels is empty.")
+        self.level_count, self.limits = len(levels), Limits(self.timeout, self.memory_gb)
+        self.all_levels = [
+            Level(self.title, number, kind, shared | options, self.limits)
+            for number, options in enumerate([*levels, *(test_levels or ())])
+        ]
+        self.splits = Splits(self.all_levels, self.level_count)
 
-    def problem(self, level: int, index: int, split: Split = "train", seed: int = 0) -> Problem:
-        require(0 <= level < len(self.sources), f"{self.name} has levels 0 to {len(self.sources) - 1}, not {level}.")
-        source, failures = self.sources[level], 0
-        for draw in range(MAX_DRAWS):
-            if item := source.generate(derive_seed(seed, split, level, index, draw)):
-                problem, failures = Problem(self.name, level, **item), 0
-                if self.split_of(problem) == split:
-                    return problem
-            else:
-                failures += 1
-                require(failures < MAX_FAILURES, f"Level {level} of {self.name} gives no problems. Widen its ranges.")
-        raise ConfigError(
-            f"Level {level} of {self.name} has too few different problems to set some aside for '{split}'. "
-            "Widen its ranges."
-        )
+    def _find_functions(self) -> None:
+        self._rewards = Rewards(self.rewards)
+        self._verifier: Remote | None = None
+        if verifier := self._pick(VERIFIERS, self.verifier):
+            check_call(verifier, "verify", "content", "batch_item")
+            self._verifier = Remote(partial(as_function, verifier, "verify"), self.limits)
+        prompt = self._pick(PROMPTS, self.prompt) or PROMPTS["chat"]
+        check_call(prompt, "prompt", "question", "examples", "metadata")
+        self._prompt = as_function(prompt, "prompt")
+        require(not (self.terminal and self.environment), "Set data.task.terminal or data.task.environment, not both.")
+        name = "terminal" if self.terminal else self.environment
+        self._environment = ENVIRONMENTS.find(name) if name else None
+        self._in_terminal = name == "terminal"
+        if self._environment:
+            check_options(self._environment, self.environment_options)
+        require(name or not self.environment_options, "data.task.environment_options needs terminal or environment.")
 
-    def distinct_problems(self, level: int, split: Split, seed: int = 0) -> Iterator[Problem]:
-        """Problems that differ in content. They end when the level has next to no new ones."""
-        seen: set[str] = set()
-        repeats = 0
-        for index in count():
-            problem = self.problem(level, index, split, seed)
-            content = repr(self.sources[level].content(problem))
-            repeats = repeats + 1 if content in seen else 0
-            if repeats == MAX_REPEATS:
-                return
-            if not repeats:
-                seen.add(content)
-                yield problem
+    def _pick(self, registry: FolderRegistry[Any], name: str | None) -> Any:
+        if file := registry.files().get(name or self.name):
+            self.notes.append(f"{self.title} uses the {registry.kind} in {file}.")
+        return registry.find(file or name or "") if file or name else None
+
+    # Problems
+
+    def problem(self, level: int, index: int, split: Split | None = None, seed: int = 0) -> Problem:
+        """Without a `split`, any problem of the level: a file's rows come in order. A mixture's tasks take turns."""
+        if self.mix:
+            index, part = divmod(index, len(self.parts))
+            return list(self.parts.values())[part].problem(level, index, split, seed)
+        count = len(self.all_levels)
+        require(0 <= level < count, f"{self.title} has levels 0 to {count - 1}, not {level}.")
+        chosen = self.all_levels[level]
+        if split is None:
+            rows = chosen.rows
+            return chosen.problem_of(rows[index % len(rows)]) if rows else chosen.generate(seed, level, index)
+        if problem := self.splits.problem(level, index, split, seed):
+            return problem
+        raise ConfigError(f"{chosen.title} has no problems for '{split}'.")
+
+    def level_of(self, problem: Problem) -> Level:
+        return self.part_of(problem).all_levels[problem.level]
+
+    def part_of(self, problem: Problem) -> "Task":
+        return self.parts[problem.task] if self.mix else self
+
+    # Prompts
 
     @cached_property
-    def _worked_examples(self) -> list[Message]:
-        chosen = (Problem(self.name, 0, **item) for item in self.sources[0].examples)
-        candidates = chain(chosen, self.distinct_problems(0, "train", derive_seed("examples")))
-        messages: list[Message] = []
-        for problem in islice((p for p in candidates if self.split_of(p) == "train"), self.examples):
-            thinking = self.sources[0].thinking(problem)
-            reply = f"{THINK_OPEN}{thinking}{THINK_CLOSE}\n" if thinking else ""
-            messages.append({"role": "user", "content": problem.question})
-            messages.append({"role": "assistant", "content": f"{reply}{ANSWER_OPEN}{problem.answer}{ANSWER_CLOSE}"})
+    def _examples(self) -> list[Problem]:
+        if not self.examples:
+            return []
+        level = self.all_levels[0]
+        chosen = [p for p in map(level.problem_of, level.source.examples) if self.splits.split_of(p) == "train"]
+        drawn = self.splits.distinct(0, "train", max(self.examples - len(chosen), 0), derive_seed("examples"))
+        examples = list(islice(chain(chosen, drawn), self.examples))
+        require(len(examples) == self.examples, f"{level.title} has too few problems for {self.examples} examples.")
+        require(all(p.answer is not None for p in examples), f"{self.title} has no reference answers for examples.")
+        return examples
+
+    def messages(
+        self, problem: Problem, how_to_answer: str | None = None, reply_with: Callable[[str], str] | None = None
+    ) -> list[Message]:
+        """The prompt. A worked example is left out of its own prompt, which would give its answer away."""
+        task, level = self.part_of(problem), self.level_of(problem)
+        examples = []
+        for example in task._examples:
+            if task.all_levels[0].key(example) != level.key(problem):
+                source = task.all_levels[0].source
+                thinking = f"{THINK_OPEN}{text}{THINK_CLOSE}\n" if (text := source.thinking(example)) else ""
+                reply = thinking + (reply_with or source.reply_with)(str(example.answer))
+                examples.append(example.item | {"reply": reply})
+        parts = level.source.instruction, level.source.how_to_answer if how_to_answer is None else how_to_answer
+        setting = {"instruction": " ".join(filter(None, parts)), "terminal": task._in_terminal}
+        setting |= {"max_turns": task.max_turns if task._environment else 1}
+        prompt = task._prompt(problem.question, examples, problem.metadata | setting)
+        messages: Any = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        require(
+            isinstance(messages, list) and messages and all(_is_message(message) for message in messages),
+            f"A prompt must return text, or a list of messages with a role and a content, not {prompt!r:.80}.",
+        )
         return messages
 
-    def prompt(self, problem: Problem) -> list[Message]:
-        question: Message = {"role": "user", "content": problem.question}
-        first, *rest = *self._worked_examples, question
-        return [{"role": "user", "content": f"{self.sources[problem.level].instruction}\n\n{first['content']}"}, *rest]
+    # Rewards
 
-    def score(self, problem: Problem, reply: str) -> Score:
-        answer = extract_answer(reply)
+    def verdict(self, problem: Problem, answer: str) -> Any:
+        """What the verifier says, unchecked."""
+        if verifier := self.part_of(problem)._verifier:
+            return verifier.call("__call__", answer, problem.item)
+        return self.level_of(problem).call("verify", answer, problem)
+
+    def judge(self, problem: Problem, answer: str | None) -> Score:
+        rewards = self.part_of(problem)._rewards
+        if answer is None:
+            return rewards.of_verdict(None)
         try:
-            verdict = 0.0 if answer is None else self.sources[problem.level].verify(answer, problem)
-            if verdict is None or not math.isfinite(verdict):
-                return Score(reward=None, error=f"the verifier returned {verdict}")
+            verdict = self.verdict(problem, answer)
+        except WorkerError as error:
+            return Score(reward=None, error=f"the verifier {error}")
+        except (ConfigError, MemoryError):
+            raise
         except Exception as error:
             return Score(reward=None, error=f"the verifier raised {error!r}")
-        terms = {"correctness": float(verdict == 1), "format": float(answer is not None)}
-        reward = self.correctness_weight * terms["correctness"] + self.format_weight * terms["format"]
-        return Score(verdict == 1, reward, terms)
+        if not hasattr(verdict, "__float__") or not math.isfinite(verdict):
+            return Score(reward=None, error=f"the verifier returned {verdict!r:.80}")
+        return rewards.of_verdict(float(verdict))
 
-    def environment(self, problem: Problem) -> Environment:
-        single_turn = SingleTurn(self.prompt(problem), partial(self.score, problem))
-        return self.sources[problem.level].environment(problem, single_turn)
+    def score(self, problem: Problem, reply: str) -> Score:
+        """The score of a single turn."""
+        score = self.judge(problem, self.level_of(problem).source.extract(without_thinking(reply)))
+        return self.final_score(as_episode(problem, reply, score))
+
+    def final_score(self, episode: Episode) -> Score:
+        return self.part_of(episode.problem)._rewards.of_episode(episode)
+
+    def match(self, problem: Problem, seed: int = 0) -> Match:
+        """One attempt at `problem`, in the task's environment. The caller closes it."""
+        task, source = self.part_of(problem), self.level_of(problem).source
+        prompt, judge = partial(self.messages, problem), partial(self.judge, problem)
+        brief = Brief(problem, prompt, source.extract, judge, task.max_turns, seed)
+        made = task._environment(brief, **task.environment_options) if task._environment else source.environment(brief)
+        return Solo(made) if isinstance(made, Environment) else made
+
+
+def _is_message(message: Any) -> bool:
+    return isinstance(message, dict) and all(isinstance(message.get(key), str) for key in ("role", "content"))
 
 
 def make_task(name: str, **options: Any) -> Task:

@@ -1,7 +1,6 @@
 import math
 import subprocess
 import sys
-from itertools import islice
 
 import pytest
 
@@ -72,7 +71,7 @@ def test_only_the_last_whole_answer_outside_the_thinking_counts(reply, reward):
 @pytest.mark.parametrize("verify", [lambda *args: None, lambda *args: math.nan, lambda *args: 1 / 0, lambda *args: "1"])
 def test_a_failing_verifier_gives_no_reward_and_says_why(verify):
     task = make_task("countdown")
-    task.sources[0].verify = verify
+    task.all_levels[0].source.verify = verify
     score = task.score(PROBLEM, "<answer>1</answer>")
     assert score.reward is None and not score.correct and "verifier" in score.error
 
@@ -102,14 +101,14 @@ def test_splits_share_no_content_over_seeds_and_overlapping_levels():
 
 def test_distinct_problems_end_when_a_level_runs_out():
     task = make_task("countdown", levels=[{"min_numbers": 2, "max_numbers": 2, "max_value": 6}])
-    contents = [str(task.sources[0].content(p)) for p in islice(task.distinct_problems(0, "train"), 1000)]
+    contents = [task.all_levels[0].key(problem) for problem in task.splits.distinct(0, "train", 1000)]
     assert 20 < len(set(contents)) == len(contents) < 84
 
 
 @pytest.mark.parametrize(
     ("level", "message"),
     [
-        ({"max_value": 1, "operators": ["+"]}, "too few different problems"),
+        ({"max_value": 1, "operators": ["+"]}, "no problems for 'val'"),
         ({"max_value": 3, "min_target": 99}, "no problems"),
     ],
 )
@@ -128,8 +127,8 @@ def test_problems_are_the_same_in_any_process_and_need_no_torch():
 
 
 def test_worked_examples_are_right_and_are_training_problems():
-    for item in TASK.sources[0].examples:
+    for item in TASK.all_levels[0].source.examples:
         example = Problem("countdown", 0, **item)
-        assert TASK.split_of(example) == "train"
+        assert TASK.splits.split_of(example) == "train"
         assert TASK.score(example, f"<answer>{example.answer}</answer>").correct
-    assert len(make_task("countdown", examples=11).prompt(PROBLEM)) == 2 * 11 + 1
+    assert len(make_task("countdown", examples=11).messages(PROBLEM)) == 2 * 11 + 1
