@@ -1,0 +1,168 @@
+"""Tasks whose problems are the rows of a file, a folder or a hub data set."""
+
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from rlmodules.errors import ConfigError, require
+from rlmodules.registry import check_options
+from rlmodules.tasks.rows import Row, as_text
+from rlmodules.tasks.source import Item, Source
+from rlmodules.tasks.tables import Part, has_tests, natural, read_table
+
+Listing = tuple[list[Item], dict[str, list[Item]]]
+"""All items in order, and those of each level."""
+
+AUTO = "auto"
+LEVEL_COLUMNS = ("level", "difficulty")
+MAX_LEVELS = 100
+MAX_KEPT = 8
+_BY_DIFFICULTY = (
+    *("trivial", "very easy", "beginner", "introductory", "basic", "simple", "easy", "low"),
+    *("normal", "medium", "moderate", "intermediate", "interview", "medium hard"),
+    *("hard", "high", "difficult", "advanced", "competition", "very hard", "expert"),
+)
+_KEPT: dict[str, Listing] = {}
+"""The latest listings, so that the levels of a task read their file once."""
+
+
+@dataclass
+class FileSource(Source):
+    """A subclass defines `item` and `verify`. It is a dataclass too, and its fields are further options.
+
+    Args:
+        path: A file, a folder or a hub data set.
+        test_path: The test problems. Null takes the test split of `path`, or else sets some rows aside.
+        level: The level, or the list of levels, whose rows to take. Null takes all rows.
+        level_column: `auto` is `level` or `difficulty`, or else a folder's files. Null gives a single level.
+    """
+
+    path: str | None = None
+    test_path: str | None = None
+    level: Any = None
+    level_column: str | None = AUTO
+
+    def __post_init__(self) -> None:
+        generates = type(self).generate is not Source.generate
+        require(self.path is not None or generates, "Set data.task.path to a file, a folder or a hub data set.")
+        for name in "test_path", "level":
+            require(self.path is not None or getattr(self, name) is None, f"{name} needs data.task.path.")
+        require(self.level != [], "level is an empty list.")
+
+    @abstractmethod
+    def item(self, row: Row) -> Item:
+        """The problem in a row. If there is none, raise `row.error(...)`."""
+
+    def columns(self) -> Sequence[str]:
+        """Names that a CSV file's header may have. They tell it from a title above it."""
+        return ()
+
+    def read(self, path: str, part: Part) -> Iterable[Row]:
+        """The rows at `path`. `part` chooses the split, where it has both."""
+        return read_table(path, part, self.columns())
+
+    def has_tests(self, path: str) -> bool:
+        """Whether `path` has a test split besides its training rows."""
+        return has_tests(path)
+
+    def level_of(self, row: Row) -> str:
+        """The name of the row's level, or "" for none."""
+        if self.level_column != AUTO:
+            return row.text(self.level_column) if self.level_column else ""
+        return row.text(*LEVEL_COLUMNS) if row.column(*LEVEL_COLUMNS) else row.group
+
+    @classmethod
+    def default_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
+        trained, held_out = cls._level_names(options)
+        return [{"level": name} for name in trained] if len(trained + held_out) > 1 else [{}]
+
+    @classmethod
+    def default_test_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
+        return [{"level": name} for name in cls._level_names(options)[1]]
+
+    @classmethod
+    def _level_names(cls, options: dict[str, Any]) -> tuple[list[str], list[str]]:
+        """Easiest first: those with training rows, and those with test rows alone."""
+        check_options(cls, options)
+        source = cls(**options)
+        if source.path is None or source.level is not None:
+            return [], []
+        trained, tests = source._listing(source.path, "train")[1], source._tests()
+        require(
+            len(trained) <= MAX_LEVELS,
+            f"{source.path} has {len(trained)} levels, and the limit is {MAX_LEVELS}. "
+            "Group them in data.task.levels, or set the option level_column to null.",
+        )
+        held_out = tests[1].keys() - trained.keys() if tests and "" not in {*trained, *tests[1]} else ()
+        return _in_order(trained), _in_order(held_out)
+
+    def rows(self) -> Sequence[Item] | None:
+        if self.path is None:
+            return None
+        listing = self._listing(self.path, "train")
+        if missing := [name for name in self._chosen() if name not in listing[1]]:
+            tests = self._tests()
+            known = _in_order({*listing[1], *(tests[1] if tests else ())} - {""})
+            if missing := [name for name in missing if name not in known]:
+                has = f"Its levels are {', '.join(known)}." if known else "It has no level column."
+                raise ConfigError(f"{self.path} has no rows of level {missing[0]}. {has}")
+        return self._select(listing) or self.test_rows()
+
+    def test_rows(self) -> Sequence[Item] | None:
+        if (tests := self._tests()) is None:
+            return None
+        require(
+            self.level is None or "" not in tests[1],
+            f"{self.test_path or self.path} has test rows without a level, though the training rows have levels. "
+            "Add the column, or set the option level_column to null.",
+        )
+        return self._select(tests) or None
+
+    def _chosen(self) -> list[str]:
+        levels = self.level if isinstance(self.level, list | tuple) else [self.level] * (self.level is not None)
+        return list(dict.fromkeys(_level_name(as_text(level)) for level in levels))
+
+    def _select(self, listing: Listing) -> list[Item]:
+        items, levels = listing
+        return items if self.level is None else [item for name in self._chosen() for item in levels.get(name, ())]
+
+    def _tests(self) -> Listing | None:
+        path = self.test_path or (self.path if self.path and self.has_tests(self.path) else None)
+        return self._listing(path, "test") if path else None
+
+    def _listing(self, path: str, part: Part) -> Listing:
+        options = [getattr(self, f.name) for f in fields(self) if f.name not in ("path", "test_path", "level")]
+        key = repr((id(type(self)), options, os.path.abspath(path), part, _stamp(path)))
+        if key not in _KEPT:
+            items: list[Item] = []
+            levels: dict[str, list[Item]] = {}
+            for row in self.read(path, part):
+                items.append(self.item(row))
+                levels.setdefault(_level_name(self.level_of(row)), []).append(items[-1])
+            _KEPT[key] = items, levels
+            if len(_KEPT) > MAX_KEPT:
+                del _KEPT[next(iter(_KEPT))]
+        return _KEPT[key]
+
+
+def _stamp(path: str) -> int:
+    """Changes when a file at `path` does."""
+    root = Path(path).expanduser()
+    stats = [file.stat() for file in (root, *(root.rglob("*") if root.is_dir() else ())) if file.exists()]
+    return hash(tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in stats))
+
+
+@lru_cache(maxsize=1024)
+def _level_name(text: str) -> str:
+    """The same for 3, 3.0, "03", "Level 3" and "level_3"."""
+    return re.sub(r"^(?:level[ -]*)?0*(\d+)(?:\.0+)?$", r"\1", text.casefold().replace("_", " "))
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    ranks = {name: rank for rank, name in enumerate(_BY_DIFFICULTY)}
+    return sorted(names, key=lambda name: (ranks.get(name.replace("-", " "), len(ranks)), natural(name)))

@@ -1,0 +1,61 @@
+"""A row of a user's table, which finds its columns in any letter case and names its place in errors."""
+
+import json
+import math
+import re
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from rlmodules.errors import ConfigError
+
+
+class Row(dict[str, Any]):
+    """The keys are the columns as they are written. `group` is the name of its file or subfolder, within a folder."""
+
+    __slots__ = ("file", "group", "number", "unit")
+
+    def __init__(self, values: dict[str, Any], file: str, number: int = 0, unit: str = "line", group: str = "") -> None:
+        dict.__init__(self, values)
+        self.file, self.number, self.unit, self.group = file, number, unit, group
+
+    def error(self, message: str) -> ConfigError:
+        return ConfigError(f"{self.file}{f', {self.unit} {self.number}' if self.number else ''}: {message}")
+
+    def column(self, *names: str) -> str | None:
+        """The first of `names` that is a column, as the row spells it."""
+        return _find(tuple(self), names)
+
+    def value(self, *names: str) -> Any:
+        """The value in the first of `names` that is a column. One must be."""
+        if (column := _find(tuple(self), names)) is None:
+            raise self.error(f"there is no column {' or '.join(map(repr, names))}. It has {list(self)!r:.300}.")
+        return self[column]
+
+    def text(self, *names: str) -> str:
+        """Likewise, as text, which must not be blank."""
+        if text := as_text(self.value(*names)):
+            return text
+        raise self.error(f"the column '{self.column(*names)}' is empty.")
+
+
+def as_text(value: Any) -> str:
+    """A cell as its author wrote it, without the space round it. A missing value gives ""."""
+    if isinstance(value, str):
+        return value.strip().replace("\r\n", "\n")
+    if isinstance(value, float) and not math.isinf(value):
+        return "" if math.isnan(value) else format(Decimal(repr(value)), "f")
+    return "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def plain(name: str) -> str:
+    """A column's name, whatever its letter case and spacing."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+@lru_cache(maxsize=1024)
+def _find(columns: tuple[str, ...], names: tuple[str, ...]) -> str | None:
+    spellings = {plain(column): column for column in columns}
+    return next(
+        (name if name in columns else spellings[plain(name)] for name in names if plain(name) in spellings), None
+    )

@@ -1,0 +1,195 @@
+"""The one reader of users' tables: JSON Lines, JSON, CSV, TSV and Parquet files, folders of them, and hub data sets."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, TextIO
+
+from rlmodules.errors import ConfigError, require
+from rlmodules.tasks.rows import Row, plain
+
+Part = Literal["train", "test"]
+Numbered = Iterator[tuple[str, int, Any]]
+"""Records, each after its place in the file, such as "line", 3."""
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_LINES = 20
+_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev)(?:ing|id|idation)?(?![a-z])(?:-\d+-of-\d+[\w-]*)?", re.IGNORECASE)
+_HUB = re.compile(r"(\w[\w.-]*/[\w.-]+)(?::([^:]*)(?::(.+))?)?")
+
+
+def read_table(path: str, part: Part = "train", columns: Collection[str] = ()) -> list[Row]:
+    """The rows of a file, a folder or a hub data set (`owner/name[:subset[:split]]`).
+
+    Args:
+        part: Which split to read, where `path` has both.
+        columns: Names that the header may have. They tell it from a title above it.
+    """
+    if hub := _hub(path):
+        splits = _load_hub(path, *hub)
+        require(len(splits) == 1 or part in splits, f"{path} has the splits {list(splits)}. Name one after the subset.")
+        chosen = splits[part] if part in splits else next(iter(splits.values()))
+        rows = list(_rows(path, "", _arrow(chosen.with_format("arrow")[:])))
+    else:
+        root, files = Path(path).expanduser(), _files(path)
+        chosen = files.get(part) or files.get("") or files.get("train") or files.get("test") or files["val"]
+        rows = [row for file in chosen for row in _read_file(file, _group(file.relative_to(root)), columns)]
+    require(rows, f"{path} has no rows.")
+    return rows
+
+
+def has_tests(path: str) -> bool:
+    """Whether `path` has a test split besides its training rows."""
+    splits = _load_hub(path, *hub) if (hub := _hub(path)) else _files(path)
+    return "test" in splits and ("train" in splits or "" in splits)
+
+
+def natural(name: str) -> list[Any]:
+    """A sort key that puts level2 before level10, and 0.25 before 0.5."""
+    return [float(part) if odd % 2 else part for odd, part in enumerate(re.split(r"((?:^-)?\d+(?:\.\d+)?)", name))]
+
+
+def _files(path: str) -> dict[str, list[Path]]:
+    """By the split that their names give, or "" for none."""
+    root = Path(path).expanduser()
+    require(root.exists(), f"{path} does not exist.")
+    if not root.is_dir():
+        require(root.suffix.lower() in _READERS, f"{path} is not a table: its name must end in {', '.join(_READERS)}.")
+        return {"": [root]}
+    files: dict[str, list[Path]] = {}
+    for file in sorted(root.rglob("*"), key=lambda file: natural(str(file))):
+        name = file.relative_to(root)
+        if file.suffix.lower() in _READERS and file.is_file() and not any(part[0] in "._" for part in name.parts):
+            split = match[1].lower() if (match := _SPLIT.search(str(name))) else ""
+            files.setdefault(split.replace("dev", "val"), []).append(file)
+    require(files, f"The folder {path} has no file that ends in {', '.join(_READERS)}.")
+    return files
+
+
+def _group(name: Path) -> str:
+    """`easy` for easy.csv, easy_test.csv, easy/train.csv and train/easy.csv."""
+    parts = (_SPLIT.sub("", part).strip("_-. ") for part in (*name.parent.parts, name.stem))
+    return next(filter(None, parts), "")
+
+
+def _read_file(file: Path, group: str, columns: Collection[str]) -> Iterator[Row]:
+    try:
+        yield from _rows(str(file), group, _READERS[file.suffix.lower()](file, columns))
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error}") from error
+
+
+def _rows(name: str, group: str, records: Numbered) -> Iterator[Row]:
+    for unit, number, record in records:
+        if not isinstance(record, dict):
+            raise ConfigError(f"{name}, {unit} {number}: a row must be an object with named columns.")
+        yield Row(record, name, number, unit, group)
+
+
+def _json(file: Path, columns: Collection[str]) -> Numbered:
+    """The content tells JSON Lines from one JSON value, since published files go by either name."""
+    with file.open(encoding="utf-8-sig") as text:
+        lines = ((number, line) for number, line in enumerate(text, 1) if not line.isspace())
+        start = [line.strip() for _, line in islice(lines, 2)]
+        text.seek(0)
+        if start and (start[0][0] == "[" or (start[0][-1] != "}" and not start[-1].startswith("{")) or start[0] == "{"):
+            whole = _parse(text.read(), file, 1)
+            entries = whole if isinstance(whole, list) else [whole]
+            yield from (("entry", number, entry) for number, entry in enumerate(entries, 1))
+        else:
+            yield from (("line", n, _parse(line, file, n)) for n, line in enumerate(text, 1) if not line.isspace())
+
+
+def _parse(text: str, file: Path, line: int) -> Any:
+    try:
+        return json.loads(text.rstrip())
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{file}, line {line + error.lineno - 1} is not valid JSON: {error.msg}.") from error
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{file}, line {line}: {error}") from error
+
+
+def _csv(file: Path, columns: Collection[str]) -> Numbered:
+    csv.field_size_limit(2**31 - 1)
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        skipped, separator = _find_header(text, columns)
+        reader = csv.reader(islice(text, skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
+        line = skipped + 1
+        try:
+            header = [name.strip() for name in next(reader, [])]
+            names = [plain(name) for name in header if name]
+            require(len(set(names)) == len(names), f"{file}, line {line}: two columns have the same name.")
+            width = max((place for place, name in enumerate(header, 1) if name), default=0)
+            line = skipped + reader.line_num + 1
+            for cells in reader:
+                if len(cells) > width and "".join(cells[width:]).strip():
+                    raise csv.Error(f"more cells than the header has. Put quotes round a cell with {separator!r} in it")
+                if "".join(cells).strip() and cells != header:
+                    record = dict(zip(header, cells + [""] * (width - len(cells)), strict=False))
+                    record.pop("", None)
+                    yield "line", line, record
+                line = skipped + reader.line_num + 1
+        except csv.Error as error:
+            raise ConfigError(f"{file}, line {line} is broken: {error}.") from error
+
+
+def _find_header(text: TextIO, columns: Collection[str]) -> tuple[int, str]:
+    """The lines above the header, and its separator. It is the first line with the most of `columns`."""
+    wanted, found = set(map(plain, columns)), []
+    for number, line in enumerate(islice(text, MAX_TITLE_LINES)):
+        for separator in SEPARATORS:
+            cells = [cell for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if cell]
+            if re.search(r"\w", line):
+                found.append(((len(wanted & set(map(plain, cells))), -number, len(cells)), (number, separator)))
+    text.seek(0)
+    return max(found, key=lambda candidate: candidate[0])[1] if found else (0, ",")
+
+
+def _parquet(file: Path, columns: Collection[str]) -> Numbered:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        yield from _arrow(parquet.ParquetFile(file).read())
+    except ArrowException as error:
+        raise ConfigError(f"{file} is not a whole Parquet file: {error}") from error
+
+
+def _arrow(table: Any) -> Numbered:
+    from pyarrow import types
+
+    for place, column in enumerate(table.schema):
+        if types.is_temporal(column.type) or types.is_decimal(column.type):  # which the JSON logs could not hold
+            table = table.set_column(place, column.name, table[place].cast("string"))
+    return (("row", number, record) for number, record in enumerate(table.to_pylist(), 1))
+
+
+def _hub(path: str) -> Iterable[str | None] | None:
+    """The name, subset and split, unless `path` is a local one or looks like one."""
+    local, match = Path(path).expanduser(), _HUB.fullmatch(path)
+    return match.groups() if match and not local.exists() and local.suffix.lower() not in _READERS else None
+
+
+def _load_hub(path: str, *parts: str | None) -> dict[str, Any]:
+    import datasets
+
+    name, subset, split = parts
+    try:
+        loaded = datasets.load_dataset(name, subset or None, split=split)
+    except Exception as error:  # the hub's client raises many kinds
+        raise ConfigError(f"{path} is no file or folder, nor a hub data set that loads: {error}") from error
+    return {split: loaded} if split else dict(loaded)
+
+
+_READERS: dict[str, Callable[[Path, Collection[str]], Numbered]] = {
+    ".jsonl": _json,
+    ".ndjson": _json,
+    ".json": _json,
+    ".csv": _csv,
+    ".tsv": _csv,
+    ".parquet": _parquet,
+}
