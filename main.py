@@ -1,4 +1,4 @@
-from rlmodules.cli import main
+from rlmodules.commands import main
 
 if __name__ == "__main__":
     main()

@@ -15,7 +15,8 @@ from lightning.pytorch.utilities import rank_zero_info
 from rlmodules import files
 from rlmodules.distributed import gather
 from rlmodules.errors import require, unknown
-from rlmodules.runs import CHECKPOINTS, STOP_SIGNALS
+from rlmodules.folder import CHECKPOINTS
+from rlmodules.runs import STOP_SIGNALS
 
 
 class Checkpoints(Checkpoint):

@@ -8,9 +8,9 @@ from safetensors import SafetensorError
 
 from rlmodules import files
 from rlmodules.errors import RunError
+from rlmodules.folder import FINAL
 from rlmodules.policy.hardware import out_of_memory
 from rlmodules.policy.saving import save_merged, save_model, whole_weights
-from rlmodules.runs import FINAL
 
 
 class Export(Callback):

@@ -10,7 +10,7 @@ from lightning.pytorch.utilities import rank_zero_info, rank_zero_only, rank_zer
 from callbacks.export import Export
 from rlmodules import files
 from rlmodules.errors import ConfigError, require
-from rlmodules.runs import FINAL
+from rlmodules.folder import FINAL
 
 
 class HubUpload(Callback):

@@ -8,7 +8,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.utilities import rank_zero_only
 
 from rlmodules import files
-from rlmodules.runs import METRICS
+from rlmodules.folder import METRICS
 
 
 class MetricsFile(Callback):

@@ -10,7 +10,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from rlmodules import files, logs
 from rlmodules.errors import require
-from rlmodules.runs import ROLLOUTS
+from rlmodules.folder import ROLLOUTS
 
 Format = Literal["jsonl", "json", "txt"]
 

@@ -31,4 +31,5 @@ callbacks:
   checkpoints: callbacks.Checkpoints
   export: callbacks.Export
   progress: callbacks.Progress
+  results: callbacks.Results
   summary: callbacks.Summary

@@ -5,7 +5,6 @@ import re
 import signal
 import sys
 import warnings
-from pathlib import Path
 from typing import Any
 
 import transformers
@@ -15,14 +14,16 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities import rank_zero_info
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from rlmodules.arguments import CONFIGS, expand, import_plugins
 from rlmodules.data import ProblemData
-from rlmodules.errors import ConfigError, RunError, require
+from rlmodules.errors import ConfigError, require
 from rlmodules.module import ReinforcementModule
-from rlmodules.parser import Parser, causes, import_plugins
+from rlmodules.parser import Parser, causes
 from rlmodules.runs import RunKeeper, find_run
+from rlmodules.tasks.check import show_check
 from rlmodules.trainer import trainer_arguments
 
-BASE_CONFIG = Path(__file__).parent.parent / "configs" / "base.yaml"
+BASE_CONFIG = CONFIGS / "base.yaml"
 
 CALLBACKS = {
     "metrics": "Writes metrics.csv.",
@@ -32,14 +33,17 @@ CALLBACKS = {
     "hub": "Uploads final/ to the Hugging Face Hub.",
     "progress": "Shows the run's progress.",
     "summary": "Prints accuracy before and after, and where the files are.",
+    "results": "Shows and writes the results of validate, test and predict.",
 }
 DISPLAYS = ("progress", "summary")
+EVALUATING = ("progress", "results")
 
 
 class CLI(LightningCLI):
     def __init__(self) -> None:
         require(BASE_CONFIG.is_file(), f"{BASE_CONFIG} is missing.")  # jsonargparse would go on without it
-        self.plugins = import_plugins(sys.argv[1:])
+        self.arguments = expand(sys.argv[1:])
+        self.plugins = import_plugins(self.arguments)
         super().__init__(
             ReinforcementModule,
             ProblemData,
@@ -52,19 +56,25 @@ class CLI(LightningCLI):
 
     @staticmethod
     def subcommands() -> dict[str, set[str]]:
-        return {name: skipped for name, skipped in LightningCLI.subcommands().items() if name != "predict"}
+        """Only the one that is asked for, since each takes a while to build."""
+        skipped = {
+            name: options | {"verbose", "return_predictions"} for name, options in LightningCLI.subcommands().items()
+        }
+        return {name: options for name, options in skipped.items() if name in sys.argv[1:2]} or {"fit": skipped["fit"]}
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for name, does in CALLBACKS.items():
             parser.add_argument(f"--callbacks.{name}", type=Callback | None, help=f"{does} Null removes it.")
         parser.add_argument("--plugins", type=str, nargs="+", default=[], help="Python files to import first.")
+        if "fit" not in self.subcommands():
+            parser.add_argument("--run", type=str, help="A run folder, whose config and trained weights are used.")
         parser.link_arguments("trainer.accumulate_grad_batches", "data.accumulate_grad_batches")
         parser.link_arguments("trainer.gradient_clip_val", "model.gradient_clip_val")
         parser.link_arguments("trainer.gradient_clip_algorithm", "model.gradient_clip_algorithm")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         try:
-            super().parse_arguments(parser, args)
+            self.config = parser.parse_args(self.arguments)
         except (ImportError, AttributeError) as error:
             raise ConfigError(f"A class path in the config cannot be imported: {error}") from error
         self.config[self.config.subcommand].plugins = self.plugins
@@ -83,9 +93,13 @@ class CLI(LightningCLI):
         command = self.config_init[self.subcommand]
         flags, fitting = dict(vars(command.trainer)), self.subcommand == "fit"
         writes = fitting and not flags["fast_dev_run"]
-        self.run = find_run(config, command.ckpt_path, writes) if writes or command.ckpt_path else None
-        slots = [command.callbacks[name] for name in (CALLBACKS if writes else DISPLAYS) if command.callbacks[name]]
-        arguments = trainer_arguments(flags, slots)
+        # The config names the verifier and the prompt that were picked up, so it means the same in any folder.
+        task = config["data"]["task"]
+        for options, part in zip(task["mix"] or [task], command.data.task.parts.values(), strict=True):
+            options |= part.found
+        self.run = find_run(config, command.ckpt_path, writes) if writes or command.ckpt_path or not fitting else None
+        names = EVALUATING if not fitting else [name for name in CALLBACKS if name != "results"] if writes else DISPLAYS
+        arguments = trainer_arguments(flags, [command.callbacks[name] for name in names if command.callbacks[name]])
         if self.run:
             arguments["default_root_dir"] = self.run.folder
             command.ckpt_path = self.run.checkpoint
@@ -103,8 +117,31 @@ class CLI(LightningCLI):
             require(run.checkpoint, f"'{run.folder}' holds a finished run with no checkpoint to go on from.")
         self.trainer.fit(**kwargs)
 
+    def validate(self, **kwargs: Any) -> None:
+        self.trainer.validate(**kwargs, verbose=not self.config.validate.callbacks.results)
 
-def main() -> None:
+    def test(self, **kwargs: Any) -> None:
+        self.trainer.test(**kwargs, verbose=not self.config.test.callbacks.results)
+
+    def predict(self, **kwargs: Any) -> None:
+        self.trainer.predict(**kwargs, return_predictions=False)
+
+
+class Check(CLI):
+    """Takes the flags of `fit`, and builds no Trainer."""
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.arguments[0] = "fit"
+        super().parse_arguments(parser, args)
+
+    def instantiate_trainer(self, **kwargs: Any) -> Any:
+        return None
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        show_check(self.datamodule.task)
+
+
+def run() -> CLI:
     transformers.logging.disable_progress_bar()
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
         lambda record: not re.search("Tip:|TPU available", record.getMessage())
@@ -112,9 +149,8 @@ def main() -> None:
     warnings.filterwarnings("ignore", message=".*(LeafSpec|`DataLoader`|ended before the epoch ended).*")
     warnings.filterwarnings("ignore", message=".*sync_dist=True.*")  # our metrics already cover all ranks
     try:
-        CLI()
-    except (ConfigError, RunError, MisconfigurationException) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, RunError) else 2)
+        return Check() if sys.argv[1] == "check" else CLI()
+    except MisconfigurationException as error:
+        raise ConfigError(str(error)) from error
     except SIGTERMException:  # Lightning would exit with 0
         sys.exit(128 + signal.SIGTERM)

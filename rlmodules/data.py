@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 from itertools import zip_longest
 from math import ceil, inf
 from random import Random
@@ -16,6 +17,7 @@ from rlmodules.errors import require
 from rlmodules.seeds import derive_seed, run_seed
 from rlmodules.tasks import Split, Task
 from rlmodules.tasks.check import check_task
+from rlmodules.tasks.questions import read_questions
 from rlmodules.tasks.splits import shuffled
 from rlmodules.workers import concurrently
 
@@ -29,8 +31,14 @@ class ProblemData(LightningDataModule):
         prompts_per_step: Problems per step, over all ranks.
         train_size: Train on a fixed pool of this many problems, shared evenly by the levels. Null is endless.
         seed: The seed of the training problems. Null takes `seed_everything`.
-        eval_size: Different problems per level for validation and for testing, the same in every run.
+        eval_size: Different problems per level for validation and for testing.
+        eval_seed: Picks those problems, and seeds their episodes. Runs with other training seeds meet the same ones.
+        eval_temperature: Of `validate`, `test`, `predict` and the validation within `fit`. 0 is greedy.
+        eval_samples: Episodes per problem there. Above 1, pass@k is reported too.
+        eval_budgets: `validate` and `test` run once with each of these as model.thinking.max_tokens.
         eval_batch_size: Problems per validation or test batch, over all ranks.
+        questions: The file whose `question` column `predict` answers.
+        output: The JSON Lines file for its answers. Null puts it in the run folder.
         check: Run the `check` command's tests of the verifier before training.
         accumulate_grad_batches: Multiplies `prompts_per_step`.
     """
@@ -45,14 +53,22 @@ class ProblemData(LightningDataModule):
         train_size: int | None = None,
         seed: int | None = None,
         eval_size: int = 128,
+        eval_seed: int = 0,
+        eval_temperature: float = 0.0,
+        eval_samples: int = 1,
+        eval_budgets: list[int] | None = None,
         eval_batch_size: int = 128,
+        questions: str | None = None,
+        output: str | None = None,
         check: bool = False,
         accumulate_grad_batches: int = 1,
     ) -> None:
         super().__init__()
         sizes = {"prompts_per_step": prompts_per_step, "eval_size": eval_size, "eval_batch_size": eval_batch_size}
-        for name, size in sizes.items():
+        for name, size in (sizes | {"eval_samples": eval_samples}).items():
             require(size >= 1, f"data.{name} must be at least 1.")
+        require(eval_temperature >= 0, "data.eval_temperature must not be negative.")
+        require(eval_temperature or eval_samples == 1, "Greedy samples are all alike: set data.eval_temperature too.")
         require(accumulate_grad_batches >= 1, "trainer.accumulate_grad_batches must be at least 1.")
         self.task, self.check = task, check
         self.levels = [level for part in task.parts.values() for level in part.all_levels[: part.level_count]]
@@ -66,7 +82,9 @@ class ProblemData(LightningDataModule):
         self.problems_per_step = prompts_per_step * accumulate_grad_batches
         self.train_size = train_size
         self.seed = run_seed() if seed is None else seed
-        self.eval_size, self.eval_batch_size = eval_size, eval_batch_size
+        self.eval_size, self.eval_seed, self.eval_batch_size = eval_size, eval_seed, eval_batch_size
+        self.eval_temperature, self.eval_samples, self.eval_budgets = eval_temperature, eval_samples, eval_budgets
+        self.questions, self.output = questions, output
         self.drawn = [0] * len(self.levels)
         self.pools = [self._pool(place) for place in range(len(self.levels))] if train_size else []
         self.probabilities(0, 1)  # options that do not fit the levels fail here
@@ -113,7 +131,8 @@ class ProblemData(LightningDataModule):
         """The levels are interleaved, so that a limit on batches still covers them all."""
         per_level = []
         for part in self.task.parts.values():
-            found = [part.splits.distinct(level, split, self.eval_size) for level in range(part.level_count)]
+            unseen = partial(part.splits.distinct, split=split, size=self.eval_size, seed=self.eval_seed)
+            found = [unseen(level) for level in range(part.level_count)]
             if unsplit := [level for level, problems in enumerate(found) if not problems]:
                 instead = "the held-out levels" if part.all_levels[part.level_count :] else "none: add test_levels"
                 rank_zero_info(
@@ -121,10 +140,11 @@ class ProblemData(LightningDataModule):
                     f"All of them are trained on, and unseen problems in their place come from {instead}."
                 )
             if unsplit or split == "test":
-                held_out = part.all_levels[part.level_count :]
-                found += [part.splits.distinct(level.number, split, self.eval_size) for level in held_out]
+                found += [unseen(level) for level in range(part.level_count, len(part.all_levels))]
             per_level += found
-        problems = [problem for row in zip_longest(*per_level) for problem in row if problem]
+        return self._batches([problem for row in zip_longest(*per_level) for problem in row if problem])
+
+    def _batches(self, problems: list[Problem]) -> list[Batch]:
         size = self.eval_batch_size
         return [Batch(problems[start : start + size], start) for start in range(0, len(problems), size)]
 
@@ -145,14 +165,17 @@ class ProblemData(LightningDataModule):
                 f"{trainer.world_size} ranks cannot share {self.problems_per_step} problems. "
                 "Raise data.prompts_per_step.",
             )
+        for note in self.task.notes:
+            rank_zero_info(note)
+        if stage == "predict":
+            self.evaluation = self._batches(read_questions(self.task, self.questions, self.output))
+            return
         for part in self.task.parts.values():
-            for note in part.notes:
-                rank_zero_info(note)
             _ = part.splits.lists  # a broken file fails here, before the model loads
         if self.check:
             faults = check_task(self.task)
             require(not faults, "\n".join(["The check of the task failed.", *faults]))
-        self.evaluation: list[Batch] = []
+        self.evaluation = []
         if stage == "test" or trainer.limit_val_batches:
             self.evaluation = self.evaluation_batches("test" if stage == "test" else "val")
             require(self.evaluation or stage == "fit", f"{self.task.title} has no unseen problems to {stage} on.")
@@ -166,10 +189,14 @@ class ProblemData(LightningDataModule):
         epochs = trainer.max_epochs or -1
         return min(steps, epochs * self.steps_per_epoch(trainer)) if self.train_size and epochs > 0 else steps
 
-    def sample_problems(self) -> list[Problem]:
+    def sample_problems(self, stage: str) -> list[Problem]:
         """Problems to check a model's context against, before it loads."""
         parts = self.task.parts
-        training = [parts[level.task].problem(level.number, index) for level in self.levels for index in range(8)]
+        training = [
+            parts[level.task].problem(level.number, index)
+            for level in self.levels
+            for index in range(8 * (stage == "fit"))
+        ]
         return training + [problem for batch in self.evaluation for problem in batch.problems]
 
     def train_dataloader(self) -> "_Steps":
@@ -178,8 +205,7 @@ class ProblemData(LightningDataModule):
     def val_dataloader(self) -> "_Batches":
         return _Batches(self.evaluation)
 
-    def test_dataloader(self) -> "_Batches":
-        return _Batches(self.evaluation)
+    test_dataloader = predict_dataloader = val_dataloader
 
     def transfer_batch_to_device(self, batch: Batch, device: Any, dataloader_idx: int) -> Batch:
         return batch

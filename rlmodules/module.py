@@ -15,6 +15,7 @@ from rlmodules.data import ProblemData
 from rlmodules.distributed import ShardedStrategy, gather
 from rlmodules.episodes import Batch, Episode, Group, Problem
 from rlmodules.errors import RunError, require
+from rlmodules.evaluation import results
 from rlmodules.guards import Guards
 from rlmodules.metrics import Metrics, Scopes, Stopwatch, TokenMetrics, episode_metrics, group_metrics, prefixed
 from rlmodules.objectives import KL, Advantage, ClippedRatio, GroupNormalised, KLInLoss, Loss, Tokens
@@ -67,6 +68,8 @@ class ReinforcementModule(LightningModule):
     """
 
     policy: Policy
+    evaluation_rollouts: Mapping[Any, Rollout]
+    """By thinking budget. Without a sweep, the one key is None."""
 
     def __init__(
         self,
@@ -121,7 +124,7 @@ class ReinforcementModule(LightningModule):
         with timed("step"), out_of_memory("training", TRAINING_ADVICE):
             with timed("rollout"):
                 seed = derive_seed(self.seed, "train", self.global_step)
-                groups = self._roll_out(batch, self.group_size, self.sampling.temperature, seed)
+                groups = self._roll_out(self.rollout, batch, self.group_size, self.sampling.temperature, seed)
             episodes = [episode for group in groups for episode in group]
             self.guards.check_verifier(episodes)
             trainable = [episode for episode in episodes if episode.trainable]
@@ -140,9 +143,9 @@ class ReinforcementModule(LightningModule):
             self.trainer.should_stop = True  # makes Lightning validate after the last step
         return {"episodes": episodes, "metrics": metrics}
 
-    def _roll_out(self, batch: Batch, group_size: int, temperature: float, seed: int) -> list[Group]:
+    def _roll_out(self, rollout: Rollout, batch: Batch, group_size: int, temperature: float, seed: int) -> list[Group]:
         mine = {number: problem for number, problem in enumerate(batch.problems, batch.start) if self._is_mine(number)}
-        groups = self.rollout(self.policy, mine, group_size, temperature, seed)
+        groups = rollout(self.policy, mine, group_size, temperature, seed)
         return sorted(gather(groups), key=lambda group: group[0].group)
 
     def _compare_with_reference(self, episodes: list[Episode]) -> None:
@@ -227,25 +230,32 @@ class ReinforcementModule(LightningModule):
     # Evaluation
 
     def on_validation_epoch_start(self) -> None:
-        self.evaluated: list[Episode] = []
+        self.evaluated: dict[int | None, list[Episode]] = {budget: [] for budget in self.evaluation_rollouts}
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
-        groups = self._roll_out(batch, 1, self.sampling.eval_temperature, derive_seed("evaluation"))
-        episodes = [episode for group in groups for episode in group]
-        self.evaluated += episodes
+        data, episodes = self.data, []
+        settings = data.eval_samples, data.eval_temperature, derive_seed("evaluation", data.eval_seed)
+        for budget, rollout in self.evaluation_rollouts.items():
+            new = [episode for group in self._roll_out(rollout, batch, *settings) for episode in group]
+            self.evaluated[budget] += new
+            episodes += new
         return {"episodes": episodes}
 
     def on_validation_epoch_end(self) -> None:
-        self.evaluation = prefixed(
-            "test" if self.trainer.testing else "val", episode_metrics(self.evaluated, self.scopes)
-        )
+        self.evaluation = {}
+        for budget, episodes in self.evaluated.items():
+            metrics = episode_metrics(episodes, self.scopes)
+            for scope, result in results(episodes, self.scopes).items():
+                metrics |= {f"pass@{k}{scope}": estimate.mean for k, estimate in result.pass_at.items() if k > 1}
+            prefix = ("test" if self.trainer.testing else "val") + f"/budget_{budget}" * (budget is not None)
+            self.evaluation |= prefixed(prefix, metrics)
         self.log_dict(self.evaluation, batch_size=1, rank_zero_only=True)
         if self.trainer.sanity_checking:  # the untrained model's result, which Lightning would not pass on
             for logger in self.loggers:
                 logger.log_metrics(self.evaluation, step=0)
 
-    on_test_epoch_start = on_validation_epoch_start
-    test_step = validation_step
+    on_test_epoch_start = on_predict_epoch_start = on_validation_epoch_start
+    test_step = predict_step = validation_step
     on_test_epoch_end = on_validation_epoch_end
 
     # Setting up, from the quick checks to the slow loading
@@ -281,7 +291,12 @@ class ReinforcementModule(LightningModule):
             self.lora.check(self.pretrained)
         chat = Chat(self.pretrained.tokenizer, self.thinking is not None, *self.chat_options)
         self.rollout = Rollout(self.data.task, self.pretrained, chat, self.sampling, self.thinking)
-        self.rollout.check(self.data.sample_problems())
+        if stage == "predict":
+            self.rollout.new_match = self.data.task.ask
+        budgets = self.data.eval_budgets if stage in ("validate", "test") else None
+        self.evaluation_rollouts = {b: self.rollout.with_budget(b) for b in budgets or ()} or {None: self.rollout}
+        for rollout in self.evaluation_rollouts.values():
+            rollout.check(self.data.sample_problems(stage))
         self.guards = Guards(self.compute_dtype, self.sampling.temperature)
         self.scopes = Scopes([(level.task, level.number) for level in self.data.levels])
         self.token_metrics = TokenMetrics(self.scopes)

@@ -1,19 +1,13 @@
-"""jsonargparse's errors as one line that names the cause, and plugins that are imported before it parses."""
+"""jsonargparse's errors as one line that names the cause."""
 
-import argparse
-import os
 import re
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
-import yaml
 from lightning.pytorch.cli import LightningArgumentParser
 
 from rlmodules.curriculum import Schedule
-from rlmodules.errors import ConfigError, unknown
+from rlmodules.errors import unknown
 from rlmodules.objectives import KL, Advantage, Loss
-from rlmodules.registry import import_plugin
 
 _BY_NAME: dict[str, type] = {
     "data.schedule": Schedule,
@@ -64,23 +58,3 @@ def causes(message: str) -> str:
     lines = (line.strip().removeprefix("- ") for line in message.partition("Not a valid subclass")[0].splitlines())
     kept = [re.sub(r'^Parser key "\S+": ', "", line) for line in lines if line and not _UNION_NOISE.match(line)]
     return re.sub(r"<class '(.+?)'>|typing\.Literal", r"\1", " ".join(dict.fromkeys(kept))) or message
-
-
-def import_plugins(args: Sequence[str]) -> list[str]:
-    """Import the files that `--plugins` and the configs name, so that any class path can point into them."""
-    early = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    early.add_argument("--plugins", nargs="+", action="extend", default=[])
-    early.add_argument("--config", "-c", action="append", default=[])
-    known, _ = early.parse_known_args(args)
-    plugins: list[str] = []
-    for file in filter(os.path.isfile, known.config):
-        try:
-            config = yaml.safe_load(Path(file).read_bytes())
-        except yaml.YAMLError as error:
-            raise ConfigError(f"Config '{file}' is not valid YAML: {error}") from error
-        named = config.get("plugins") or [] if isinstance(config, dict) else []
-        plugins += [named] if isinstance(named, str) else named
-    plugins = list(dict.fromkeys(plugins + known.plugins))
-    for plugin in plugins:
-        import_plugin(plugin)
-    return plugins

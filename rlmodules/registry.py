@@ -102,10 +102,11 @@ def import_plugin(file: str) -> ModuleType:
     """Import `file` as a module named after it, so that a `class_path` can point into it."""
     path = Path(file).resolve()
     require(path.is_file() and path.suffix == ".py", f"'{file}' is not a Python file.")
-    name = path.stem
-    if name in sys.modules and getattr(sys.modules[name], "__file__", None) == str(path):
-        return sys.modules[name]
-    while name in sys.modules or name in sys.stdlib_module_names:
+    name = path.stem.replace(".", "_")
+    for known in name, *PLUGINS:
+        if getattr(sys.modules.get(known), "__file__", None) == str(path):
+            return sys.modules[known]
+    while name in sys.modules or ((other := importlib.util.find_spec(name)) and other.origin not in (None, str(path))):
         name += "_"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None

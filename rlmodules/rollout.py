@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from statistics import median_low
 
@@ -38,6 +38,7 @@ class Rollout:
     def __init__(
         self, task: Task, pretrained: Pretrained, chat: Chat, sampling: Sampling, thinking: Thinking | None
     ) -> None:
+        self.new_match = task.match
         self.task, self.pretrained, self.chat, self.sampling, self.thinking = task, pretrained, chat, sampling, thinking
         self.budget: ThinkingBudget | None = None
         self.answer_room = sampling.max_new_tokens
@@ -50,11 +51,20 @@ class Rollout:
                 f"within model.sampling.max_new_tokens ({sampling.max_new_tokens}).",
             )
 
+    def with_budget(self, max_tokens: int) -> "Rollout":
+        """Another limit on thinking, with as much room for the answer."""
+        require(self.thinking, "data.eval_budgets needs thinking, but model.thinking is null.")
+        assert self.thinking
+        old = self.thinking.min_tokens if self.thinking.max_tokens is None else self.thinking.max_tokens
+        thinking = replace(self.thinking, min_tokens=min(self.thinking.min_tokens, max_tokens), max_tokens=max_tokens)
+        sampling = replace(self.sampling, max_new_tokens=self.sampling.max_new_tokens - old + max_tokens)
+        return Rollout(self.task, self.pretrained, self.chat, sampling, thinking)
+
     def check(self, problems: list[Problem]) -> None:
         """Before the model loads: these prompts must fit in its context, and their answers in a turn."""
         lengths: defaultdict[str, list[int]] = defaultdict(list)
         for problem in problems:
-            with closing(self.task.match(problem)) as match:
+            with closing(self.new_match(problem)) as match:
                 self._cue(Attempt(problem, 0, 0, match), match.start())
             level = self.task.level_of(problem)
             if problem.answer:
@@ -81,7 +91,7 @@ class Rollout:
                 with ExitStack() as open_matches:
                     attempts = []
                     for key, number in places[start : start + wave]:
-                        match = self.task.match(problems[key], derive_seed(seed, "environment", key, number))
+                        match = self.new_match(problems[key], derive_seed(seed, "environment", key, number))
                         attempts.append(Attempt(problems[key], key, number, open_matches.enter_context(closing(match))))
                     self._play(attempts, lambda: policy.sampler(model, chooser), seed)
                 for attempt in attempts:

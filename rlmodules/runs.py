@@ -13,13 +13,10 @@ from lightning import Callback, LightningModule, Trainer
 
 from rlmodules import checkpoint_io, files
 from rlmodules.errors import require
+from rlmodules.folder import CHECKPOINTS, CONFIG, FINISHED, LAST, holds_run
 from rlmodules.seeds import derive_seed
 
 Config = dict[str, Any]
-
-CONFIG, METRICS, ROLLOUTS, CHECKPOINTS, FINAL = "config.yaml", "metrics.csv", "rollouts", "checkpoints", "final"
-LAST = Path(CHECKPOINTS, "last.ckpt")
-FINISHED = ".finished"  # holds the number of steps, once all of a run's files are written
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 
@@ -28,7 +25,7 @@ IDENTITY = (*WEIGHTS, "model.optimizer", "data.task", "data.train_size", "data.s
 """A checkpoint's state means something else when one of these changes. Any other override takes effect on resume."""
 
 # What a run computes does not depend on where it runs, so these stay out of its name.
-_MEMORY_OPTIONS = ("tokens_per_pack", "gradient_checkpointing", "batch_size")
+_MEMORY_OPTIONS = ("tokens_per_pack", "gradient_checkpointing", "batch_size", "timeout", "memory_gb")
 _TRAINER_OPTIONS = ("max_steps", "max_epochs", "accumulate_grad_batches", "gradient_clip_val")
 
 
@@ -47,10 +44,6 @@ def run_name(config: Config) -> str:
 def _without_memory_options(config: Config) -> Config:
     kept = {key: value for key, value in config.items() if key not in _MEMORY_OPTIONS}
     return kept | {key: _without_memory_options(value) for key, value in kept.items() if isinstance(value, dict)}
-
-
-def _holds_run(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (CONFIG, METRICS, ROLLOUTS, CHECKPOINTS, FINAL))
 
 
 @dataclass
@@ -72,7 +65,7 @@ def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
     else:
         name = run_name(config)
         folders = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
-        taken = list(takewhile(_holds_run, folders))
+        taken = list(takewhile(holds_run, folders))
         free = Path("runs", f"{name}-{len(taken) + 1}" if taken else name)
         newest = taken[-1] if taken else free
 
@@ -91,9 +84,12 @@ def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
     else:
         run = Run(free)
 
+    if not (fitting or root):  # results go beside the weights, or else in a folder of their own
+        weights = run.checkpoint.parent if run.checkpoint else Path(config["model"]["name"])
+        run.folder = weights.parent if (weights.parent / CONFIG).is_file() else Path("runs", f"eval-{name}")
     require(not run.folder.is_file(), f"The run folder '{run.folder}' is a file.")
     require(
-        not (fitting and run.is_new and _holds_run(run.folder)),
+        not (fitting and run.is_new and holds_run(run.folder)),
         f"'{run.folder}' already holds a run. Resume it with --ckpt_path last, "
         "or pick another trainer.default_root_dir.",
     )
@@ -123,7 +119,7 @@ def _require_same(saved: Config, config: Config, keys: tuple[str, ...], source: 
     for key in keys:
         old, new = _lookup(saved, key), _lookup(config, key)
         # Only the options that the saved run knew of: a later release may have added some.
-        fields = old if isinstance(old, dict) and isinstance(new, dict) else {}
+        fields = _without_memory_options(old) if isinstance(old, dict) and isinstance(new, dict) else {}
         for name, was, now in [(f"{key}.{field}", old[field], new.get(field)) for field in fields] or [(key, old, new)]:
             require(
                 was == now,

@@ -46,6 +46,7 @@ class Turns(Environment):
 @TASKS.register("scripted")
 class Scripted(Source):
     instruction = "Say something."
+    how_to_answer = ""
     isolated = False
 
     def __init__(self, reward="noise", turns=1, padding=0):

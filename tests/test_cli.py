@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from callbacks import Progress
-from rlmodules import cli
+from rlmodules import cli, commands
 from rlmodules.policy.loading import Pretrained
 from tests import naive, runs, tiny
 from tests.runs import ROOT
@@ -51,7 +51,13 @@ COUNTDOWN = "--data.task.name countdown"
         ("--model.optimizer_options.lr 0.1", "model.learning_rate"),
         ("--callbacks.checkpoints.monitor val/reward --trainer.limit_val_batches 0", "validation is off"),
         ("--trainer.max_epochs 2", "set data.train_size"),
-        ("--config nowhere.yaml", "does not exist"),
+        ("--config nowhere.yaml", "'nowhere.yaml' is not a file"),
+        ("--config countdwn", "Did you mean 'countdown'?"),
+        (COUNTDOWN, "Raise model.sampling.max_new_tokens to"),
+        ("--data.eval_samples 4", "set data.eval_temperature too"),
+        ("--data.task.rewards.lenght 1", "Did you mean 'length'?"),
+        ("--data.task.verifier exakt", "Did you mean 'exact'?"),
+        ("--data.task.verifier os.getcwd", "must take (content, batch_item)"),
         ("--plugins nowhere.py", "not a Python file"),
         ("--ckpt_path nowhere.ckpt", "does not exist"),
         (f"--ckpt_path {ROOT}/main.py", "not a whole rlmodules checkpoint"),
@@ -61,7 +67,7 @@ def test_bad_input_gets_one_line_before_the_model_loads(llama, tmp_path, monkeyp
     monkeypatch.setattr(sys, "argv", ["main.py", *runs.arguments(llama, tmp_path / "run", [flags])])
     monkeypatch.setattr(Pretrained, "load", lambda *args: pytest.fail("the model was loaded"))
     with pytest.raises(SystemExit) as stop:
-        cli.main()
+        commands.main()
     (error,) = re.findall(r"^Error: .*", capsys.readouterr().err, re.MULTILINE | re.DOTALL)
     assert message in error and error.count("\n") == 1
     assert stop.value.code == 2 and not (tmp_path / "run").exists()
@@ -103,7 +109,7 @@ def test_validation_runs_before_at_intervals_and_after(fit):
     assert [row["step"] for row in run.rows() if "val/accuracy" in row] == [0, 2, 4, 5]
     assert [row["step"] for row in run.rows() if "train/reward" in row] == [0, 1, 2, 3, 4]
     assert not fit("--trainer.limit_val_batches 0").column("val/accuracy")
-    assert len(fit("--trainer.limit_val_batches 1 --data.eval_batch_size 2").cli.model.evaluated) == 2
+    assert len(fit("--trainer.limit_val_batches 1 --data.eval_batch_size 2").cli.model.evaluated[None]) == 2
 
 
 def test_validate_and_test_score_a_checkpoint_as_its_final_folder(fit, llama):

@@ -119,7 +119,8 @@ def test_the_stream_only_grows_and_an_observation_stays_text(fit):
 
 
 def test_thinking_null_turns_it_off_in_the_template_and_the_examples(fit):
-    record = fit(ONE_STEP, "--data.task.name countdown --data.task.examples 2").rollouts()[0]
+    countdown = "--data.task.name countdown --data.task.examples 2 --model.sampling.max_new_tokens 40"
+    record = fit(ONE_STEP, countdown).rollouts()[0]
     prompt = TOKENIZER.decode(record["token_ids"][: record["turns"][0]["start"]])
     assert prompt.endswith("assistant\n<think>\n\n</think>\n\n")
     assert re.fullmatch("<answer>.*</answer>", record["messages"][1]["content"])

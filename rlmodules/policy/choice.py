@@ -24,7 +24,6 @@ class Sampling:
         top_p: 1 is off. The loss does not replay it.
         top_k: 0 or null is off. The loss does not replay it.
         max_new_tokens: Per turn, thinking included.
-        eval_temperature: Of validation and testing. 0 is greedy.
         batch_size: Episodes sampled at once on each rank, in whole groups. It bounds the cache's memory.
     """
 
@@ -32,12 +31,10 @@ class Sampling:
     top_p: float = 1.0
     top_k: int | None = None
     max_new_tokens: int = 256
-    eval_temperature: float = 0.0
     batch_size: int = 128
 
     def __post_init__(self) -> None:
         require(self.temperature > 0, "model.sampling.temperature must be above 0: greedy rollouts teach nothing.")
-        require(self.eval_temperature >= 0, "model.sampling.eval_temperature must not be negative.")
         require(0 < self.top_p <= 1, "model.sampling.top_p must be above 0 and at most 1.")
         require((self.top_k or 0) >= 0, "model.sampling.top_k must not be negative.")
         require(self.max_new_tokens >= 1, "model.sampling.max_new_tokens must be at least 1.")

@@ -1,8 +1,10 @@
 """The `check` command's tests: reference answers must be correct, and junk must not be."""
 
 from collections.abc import Callable
+from contextlib import closing
 
 from rlmodules.episodes import Problem
+from rlmodules.errors import RunError
 from rlmodules.tasks.task import Task
 from rlmodules.workers import concurrently
 
@@ -37,6 +39,21 @@ def check_task(task: Task, samples: int = 8, report: Callable[[str], None] = lam
             report(f"{level.title}: {tried}, {f'{len(found)} faults' if found else 'all judged right'}")
             faults += [f"{level.title}: {fault}" for fault in found[:MAX_SHOWN]]
     return faults
+
+
+def show_check(task: Task) -> None:
+    for note in task.notes:
+        print(note)
+    for part in task.parts.values():
+        problem = part.problem(0, 0, "train")
+        with closing(task.match(problem)) as match:
+            print(f"A prompt of {part.all_levels[0].title.lower()}:\n")
+            for message in match.start().messages:
+                print(f"[{message['role']}]\n{message['content']}\n")
+        print(f"Its reference answer: {'none' if problem.answer is None else problem.answer}\n")
+    if faults := check_task(task, report=print):
+        raise RunError("\n".join(["The check failed.", *faults]))
+    print("The check passed.")
 
 
 def _fault(task: Task, problem: Problem, answer: str, is_right: bool) -> str | None:

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
-from rlmodules.envs import ENVIRONMENTS, Brief, Environment, Match, Solo
+from rlmodules.envs import ENVIRONMENTS, Brief, Environment, Match, SingleTurn, Solo
 from rlmodules.episodes import Episode, Message, Problem, Score
 from rlmodules.errors import ConfigError, require, unknown
 from rlmodules.registry import FolderRegistry, as_function, check_call, check_options
@@ -77,8 +77,8 @@ class Task:
         require(self.examples >= 0, "data.task.examples must not be negative.")
         for name in "max_turns", "timeout", "memory_gb", "weight":
             require(0 < getattr(self, name) < math.inf, f"data.task.{name} must be above 0.")
-        self.notes: list[str] = []
-        """What a user should know about the files that were picked up."""
+        self.found: dict[str, str] = {}
+        """The verifier's and the prompt's file, if the working folder has one for this task."""
         tasks = [self._member(options) for options in self.mix] or [self]
         self.parts: dict[str, Task] = {task.title: task for task in tasks}
         """The tasks of a mixture, or else this task alone."""
@@ -94,8 +94,8 @@ class Task:
         require(options.get("name", MIXTURE) != MIXTURE, "Each task of data.task.mix needs a name.")
         for name in _NOT_INHERITED:
             require(getattr(self, name) is None, f"data.task.{name} belongs to one task of data.task.mix.")
-        merged: dict[str, Any] = {name: getattr(self, name) | options.get(name, {}) for name in ("options", "rewards")}
-        merged = {"weight": 1.0, "mix": []} | options | merged
+        merged: dict[str, Any] = {"weight": 1.0, "mix": [], **options}
+        merged |= {name: getattr(self, name) | options.get(name, {}) for name in ("options", "rewards")}
         try:
             return replace(self, **merged)
         except TypeError as error:
@@ -138,8 +138,13 @@ class Task:
 
     def _pick(self, registry: FolderRegistry[Any], name: str | None) -> Any:
         if file := registry.files().get(name or self.name):
-            self.notes.append(f"{self.title} uses the {registry.kind} in {file}.")
+            self.found[registry.kind] = file
         return registry.find(file or name or "") if file or name else None
+
+    @property
+    def notes(self) -> list[str]:
+        parts = self.parts.items()
+        return [f"{name} uses the {kind} in {file}." for name, part in parts for kind, file in part.found.items()]
 
     # Problems
 
@@ -185,7 +190,7 @@ class Task:
         task, level = self.part_of(problem), self.level_of(problem)
         examples = []
         for example in task._examples:
-            if task.all_levels[0].key(example) != level.key(problem):
+            if example.question != problem.question:
                 source = task.all_levels[0].source
                 thinking = f"{THINK_OPEN}{text}{THINK_CLOSE}\n" if (text := source.thinking(example)) else ""
                 reply = thinking + (reply_with or source.reply_with)(str(example.answer))
@@ -240,6 +245,11 @@ class Task:
         brief = Brief(problem, prompt, source.extract, judge, task.max_turns, seed)
         made = task._environment(brief, **task.environment_options) if task._environment else source.environment(brief)
         return Solo(made) if isinstance(made, Environment) else made
+
+    def ask(self, problem: Problem, seed: int = 0) -> Match:
+        """One turn on a question that has no known answer."""
+        brief = Brief(problem, partial(self.messages, problem), str, lambda answer: Score(), 1, seed)
+        return Solo(SingleTurn(brief))
 
 
 def _is_message(message: Any) -> bool:

@@ -1,0 +1,81 @@
+"""What happens to a command's arguments before they are parsed: configs by name, `--run` and `--plugins`."""
+
+import argparse
+import json
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import yaml
+
+from rlmodules.errors import ConfigError, require, unknown
+from rlmodules.folder import CONFIG, FINAL, FINISHED, LAST
+from rlmodules.registry import import_plugin
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+# A run may be evaluated on another machine than it was trained on, and is not logged to again.
+_NOT_FROM_A_RUN = {
+    "accelerator": "auto", "strategy": "auto", "devices": 1, "num_nodes": 1,
+    "logger": False, "callbacks": None, "limit_val_batches": None,
+}
+
+
+def expand(args: Sequence[str]) -> list[str]:
+    """Replace the names of configs by their paths, and put the config and the weights of `--run` first."""
+    words = [part for word in args for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
+    words = [find_config(word) if flag in ("--config", "-c") else word for flag, word in pairwise(["", *words])]
+    known = _early(words)
+    return [words[0], *_of_run(Path(known.run), known), *words[1:]] if known.run and words[0] != "fit" else words
+
+
+def _early(args: Sequence[str]) -> argparse.Namespace:
+    early = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    early.add_argument("--plugins", nargs="+", action="extend", default=[])
+    early.add_argument("--config", "-c", action="append", default=[])
+    early.add_argument("--run")
+    early.add_argument("--ckpt_path")
+    return early.parse_known_args(args)[0]
+
+
+def find_config(name: str) -> str:
+    """A file, inline YAML, or a name such as `countdown`, `dapo` or `algorithm/dapo`: the user's own, or else ours."""
+    if (os.path.exists(name) and not os.path.isdir(name)) or ": " in name or name.startswith(("{", "-")):
+        return name
+    named: dict[str, Path] = {}
+    for folder in CONFIGS, Path("configs"):
+        for path in sorted([*folder.glob("*/*.yaml")]) + sorted(folder.glob("*.yaml")):
+            named[path.stem] = named[path.relative_to(folder).as_posix().removesuffix(".yaml")] = path
+    wanted = name.removeprefix("configs/").removesuffix(".yaml")
+    if wanted not in named:
+        raise ConfigError(f"'{name}' is not a file. {unknown('config', wanted, named)}")
+    return str(named[wanted])
+
+
+def _of_run(run: Path, known: argparse.Namespace) -> list[str]:
+    require((run / CONFIG).is_file(), f"--run '{run}' is not a run folder: it has no {CONFIG}.")
+    settings: dict[str, object] = {"trainer": _NOT_FROM_A_RUN | {"default_root_dir": str(run)}}
+    if not known.ckpt_path and (run / FINISHED).exists() and (run / FINAL).is_dir():
+        settings["model"] = {"name": str(run / FINAL)}
+    elif not known.ckpt_path:
+        require((run / LAST).exists(), f"The run '{run}' has no trained weights: neither {FINAL}/ nor a checkpoint.")
+        settings["ckpt_path"] = "last"
+    return ["--config", str(run / CONFIG), "--config", json.dumps(settings)]
+
+
+def import_plugins(args: Sequence[str]) -> list[str]:
+    """Import the files that `--plugins` and the configs name, so that any class path can point into them."""
+    known = _early(args)
+    plugins: list[str] = []
+    for file in filter(os.path.isfile, known.config):
+        try:
+            config = yaml.safe_load(Path(file).read_bytes())
+        except yaml.YAMLError as error:
+            raise ConfigError(f"Config '{file}' is not valid YAML: {error}") from error
+        named = config.get("plugins") or [] if isinstance(config, dict) else []
+        plugins += [named] if isinstance(named, str) else named
+    plugins = list(dict.fromkeys(plugins + known.plugins))
+    for plugin in plugins:
+        same = import_plugin(plugin).__name__ == Path(plugin).stem
+        require(same, f"Plugin '{plugin}' has the name of another module. Rename the file.")
+    return plugins

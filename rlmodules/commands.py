@@ -1,0 +1,96 @@
+"""The entry point. Commands that need no model answer without importing torch."""
+
+import argparse
+import inspect
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from rlmodules.arguments import CONFIGS, import_plugins
+from rlmodules.errors import ConfigError, RunError
+
+WITH_A_CONFIG = {
+    "fit": "Train.",
+    "validate": "Score a model on the validation problems.",
+    "test": "Score a model on the test problems, held-out levels too.",
+    "predict": "Answer the questions of a file.",
+    "check": "Show a task's prompt and test its verifier, without a model.",
+}
+KINDS = "tasks", "verifiers", "prompts", "environments", "games", "rewards", "schedules", "configs"
+
+
+def main() -> None:
+    if Path.cwd() != CONFIGS.parent:  # the user's modules can be imported, and none of them hides ours
+        sys.path[:] = [*(entry for entry in sys.path if Path(entry).resolve() != Path.cwd()), os.getcwd()]
+    try:
+        if sys.argv[1:2] and sys.argv[1] in WITH_A_CONFIG:
+            from rlmodules import cli
+
+            cli.run()
+        else:
+            options = vars(_parser().parse_args(sys.argv[1:] or ["--help"]))
+            options.pop("function")(**options)
+    except (ConfigError, RunError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, RunError) else 2)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description="Reinforcement learning for reasoning language models.", epilog="COMMAND --help lists its options."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, does in WITH_A_CONFIG.items():
+        commands.add_parser(name, help=does)
+    lister = commands.add_parser("list", help="Show the names that a config can use.")
+    lister.add_argument("kind", choices=KINDS)
+    lister.add_argument("--plugins", nargs="+", default=[], help="Python files to import first.")
+    lister.set_defaults(function=show_list)
+    reporter = commands.add_parser("report", help="Write one HTML page for one or several runs.")
+    reporter.add_argument("runs", nargs="+", type=Path, metavar="RUN")
+    reporter.add_argument("--output", type=Path, help="The default is report.html, in the run's folder if it is one.")
+    reporter.set_defaults(function=report)
+    return parser
+
+
+def report(runs: list[Path], output: Path | None) -> None:
+    from rlmodules.report import write_report
+
+    print(f"Wrote {write_report(runs, output)}")
+
+
+def show_list(kind: str, plugins: list[str]) -> None:
+    import_plugins(["--plugins", *plugins] if plugins else [])
+    entries = _entries(kind)
+    width = max(map(len, entries), default=0)
+    for name in sorted(entries):
+        text = entries[name] if isinstance(entries[name], str) else inspect.cleandoc(entries[name].__doc__ or "")
+        print(f"{name:<{width}}  {next(iter(text.splitlines()), '')}".rstrip())
+
+
+def _entries(kind: str) -> dict[str, Any]:
+    """By name: a description, or something with a docstring."""
+    from rlmodules.curriculum import Schedule
+    from rlmodules.envs import ENVIRONMENTS
+    from rlmodules.registry import FolderRegistry
+    from rlmodules.rewards.terms import REWARDS, VERDICT_TERMS
+    from rlmodules.rewards.verifiers import VERIFIERS
+    from rlmodules.tasks import TASKS
+    from rlmodules.tasks.games import GAMES, REWARD_MODELS
+    from rlmodules.tasks.prompts import PROMPTS
+
+    if kind == "schedules":
+        return {schedule.__name__: schedule for schedule in Schedule.__subclasses__()}
+    if kind == "configs":
+        heads = {path: path.read_text(encoding="utf-8").partition("\n")[0] for path in CONFIGS.rglob("*.yaml")}
+        return {str(p.relative_to(CONFIGS).with_suffix("")): head.partition("# ")[2] for p, head in heads.items()}
+    registries: dict[str, list[Any]] = {
+        "tasks": [TASKS], "verifiers": [VERIFIERS], "prompts": [PROMPTS], "environments": [ENVIRONMENTS],
+        "games": [GAMES], "rewards": [REWARDS, REWARD_MODELS],
+    }
+    entries: dict[str, Any] = dict(VERDICT_TERMS) if kind == "rewards" else {}
+    for registry in registries[kind]:
+        files = registry.files() if isinstance(registry, FolderRegistry) else {}
+        entries |= {name: files.get(name) or registry[name] for name in registry.names()}
+    return entries
