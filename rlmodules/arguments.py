@@ -16,8 +16,13 @@ from rlmodules.registry import import_plugin
 CONFIGS = Path(__file__).parent.parent / "configs"
 # A run may be evaluated on another machine than it was trained on, and is not logged to again.
 _NOT_FROM_A_RUN = {
-    "accelerator": "auto", "strategy": "auto", "devices": 1, "num_nodes": 1,
-    "logger": False, "callbacks": None, "limit_val_batches": None,
+    "accelerator": "auto",
+    "strategy": "auto",
+    "devices": 1,
+    "num_nodes": 1,
+    "logger": False,
+    "callbacks": None,
+    "limit_val_batches": None,
 }
 
 

@@ -86,8 +86,12 @@ def _entries(kind: str) -> dict[str, Any]:
         heads = {path: path.read_text(encoding="utf-8").partition("\n")[0] for path in CONFIGS.rglob("*.yaml")}
         return {str(p.relative_to(CONFIGS).with_suffix("")): head.partition("# ")[2] for p, head in heads.items()}
     registries: dict[str, list[Any]] = {
-        "tasks": [TASKS], "verifiers": [VERIFIERS], "prompts": [PROMPTS], "environments": [ENVIRONMENTS],
-        "games": [GAMES], "rewards": [REWARDS, REWARD_MODELS],
+        "tasks": [TASKS],
+        "verifiers": [VERIFIERS],
+        "prompts": [PROMPTS],
+        "environments": [ENVIRONMENTS],
+        "games": [GAMES],
+        "rewards": [REWARDS, REWARD_MODELS],
     }
     entries: dict[str, Any] = dict(VERDICT_TERMS) if kind == "rewards" else {}
     for registry in registries[kind]:

@@ -22,8 +22,12 @@ SGD = f"--model.optimizer torch.optim.SGD --model.learning_rate {RATE} --trainer
 KEEP_ALL = "--callbacks.checkpoints.every_n_steps 1 --callbacks.checkpoints.keep_last null"
 
 
-def arguments(model, folder, flags, command="fit"):
+def words(flags):
     """A string of `flags` is split at spaces; a list is taken as it is."""
+    return [word for part in flags for word in (part.split() if isinstance(part, str) else part)]
+
+
+def arguments(model, folder, flags, command="fit"):
     config = {
         "model": {"name": model, "group_size": 4, "thinking": None, "sampling": {"max_new_tokens": 12}},
         "data": {"task": {"name": "scripted"}, "prompts_per_step": 3, "eval_size": 3},
@@ -34,8 +38,7 @@ def arguments(model, folder, flags, command="fit"):
             "default_root_dir": folder and str(folder),
         },
     }
-    words = [word for part in flags for word in (part.split() if isinstance(part, str) else part)]
-    return [command, "--plugins", PLUGIN, "--config", json.dumps(config), *words]
+    return [command, "--plugins", PLUGIN, "--config", json.dumps(config), *words(flags)]
 
 
 def in_process(args):

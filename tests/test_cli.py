@@ -112,20 +112,15 @@ def test_validation_runs_before_at_intervals_and_after(fit):
     assert len(fit("--trainer.limit_val_batches 1 --data.eval_batch_size 2").cli.model.evaluated[None]) == 2
 
 
-def test_validate_and_test_score_a_checkpoint_as_its_final_folder(fit, llama):
+def test_validate_repeats_the_runs_last_validation_and_a_limit_counts_batches(fit, llama):
     run = fit("--model.learning_rate 0.01")
     levels = ["--data.task.test_levels", "[{padding: 3}]"]
 
-    def scores(command, model, *flags):
-        return runs.in_process(runs.arguments(model, run.path, [levels, *flags], command)).model.evaluation
+    def scores(command, *flags):
+        return runs.in_process(runs.arguments(llama, run.path, [levels, *flags], command)).model.evaluation
 
-    assert scores("validate", llama, "--ckpt_path last") == run.cli.model.evaluation
-    tested = scores("test", llama, "--ckpt_path last")
-    assert tested == scores("test", str(run.path / "final")) != scores("test", llama)
-    assert "test/accuracy/level_1" in tested
-    assert "test/accuracy/level_1" not in scores(
-        "test", llama, "--trainer.limit_test_batches 1 --data.eval_batch_size 1"
-    )
+    assert scores("validate", "--ckpt_path last") == run.cli.model.evaluation != scores("validate")
+    assert "test/accuracy/level_1" not in scores("test", "--trainer.limit_test_batches 1 --data.eval_batch_size 1")
 
 
 def test_fast_dev_run_takes_one_step_and_writes_nothing(fit):

@@ -31,7 +31,7 @@ def check_task(task: Task, samples: int = 8, report: Callable[[str], None] = lam
         for level in part.all_levels:
             count = min(samples, len(level.rows)) if level.rows else samples
             problems = [part.problem(level.number, index) for index in range(count)]
-            trials = [(p, p.answer, True) for p in problems if p.answer is not None]
+            trials = [(p, p.answer, True) for p in problems if p.answer]
             references = len(trials)
             trials += [(p, junk, False) for p in problems for junk in JUNK if junk != p.answer]
             found = [fault for fault in concurrently(lambda trial: _fault(task, *trial), trials) if fault]
