@@ -67,6 +67,29 @@ class Scripted(Source):
         return Turns(brief.prompt(), score, self.turns)
 
 
+class Secret(Environment):
+    """The first turn learns a secret, and the second must say a printable character if and only if it is `y`."""
+
+    def __init__(self, brief):
+        self.secret, self.told = "yn"[brief.seed % 2], False
+
+    def start(self):
+        return [{"role": "user", "content": "?"}]
+
+    def step(self, reply):
+        if not self.told:
+            self.told = True
+            return self.secret * 8
+        right = (reply.isascii() and reply.isprintable()) == (self.secret == "y")
+        return Score(right, float(right))
+
+
+@TASKS.register("secret")
+class Secrets(Scripted):
+    def environment(self, brief):
+        return Secret(brief)
+
+
 class Crash(Exception):
     pass
 

@@ -152,7 +152,9 @@ def test_sampling_puts_each_distinct_token_through_the_model_once(fit, monkeypat
         return hidden_states(self, model, token_ids, positions)
 
     monkeypatch.setattr(Layout, "hidden_states", counted)
-    records = fit(ONE_STEP, f"--data.task.options.turns 3 --model.gradient_checkpointing {checkpointing}").rollouts()
+    flags = "--data.task.options.turns 6 --model.sampling.max_new_tokens 4"
+    records = fit(ONE_STEP, flags, f"--model.gradient_checkpointing {checkpointing}").rollouts()
+    assert {len(record["turns"]) for record in records} == {6}
     starts = [record["turns"][0]["start"] for record in records]
     prefixes = {tuple(r["token_ids"][: n + 1]) for r, start in zip(records, starts, strict=True) for n in range(start)}
     own = sum(len(record["token_ids"]) - start - 1 for record, start in zip(records, starts, strict=True))
