@@ -1,16 +1,23 @@
-"""Countdown: reach a target from all the given numbers. reasoning-gym makes the problems, and we judge them."""
+"""Countdown: reach a target from all the given numbers. reasoning-gym or a file gives the problems."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
-
-from reasoning_gym.games.countdown import CountdownConfig, CountdownDataset
 
 from rlmodules.episodes import Problem
 from rlmodules.errors import ConfigError, require
 from rlmodules.rewards.arithmetic import evaluate
-from rlmodules.tasks.source import TASKS, Source
+from rlmodules.tasks.listed import AUTO, FileSource
+from rlmodules.tasks.rows import Row
+from rlmodules.tasks.source import TASKS, Item
 
 MAX_NUMBERS = 20
+DEFAULT_RANGES = {"numbers": (4, 6), "value": (1, 100), "target": (1, 100)}  # E2H's targets
+NUMBERS_COLUMNS, TARGET_COLUMNS = ("nums", "numbers", "input"), ("target", "output")
+
+_NUMBERS = re.compile(r"[\[(]? *\d{1,18}(?:[ ,;]+\d{1,18})+ *[\])]?")
+_TARGET = re.compile(r"(-?\d{1,18})(?:\.0*)?")
 
 
 def solves(answer: str, numbers: list[int], target: int) -> bool:
@@ -25,14 +32,24 @@ def solves(answer: str, numbers: list[int], target: int) -> bool:
     return False
 
 
-def _item(numbers: list[int], target: int, answer: str) -> dict[str, Any]:
+def _item(numbers: list[int], target: int, answer: str | None) -> Item:
     question = f"Using {', '.join(map(str, numbers[:-1]))} and {numbers[-1]}, make {target}."
     return {"question": question, "answer": answer, "metadata": {"numbers": numbers, "target": target}}
 
 
 @TASKS.register("countdown")
-class Countdown(Source):
-    """The options are reasoning-gym's, with E2H's targets as the default."""
+@dataclass
+class Countdown(FileSource):
+    """The options are reasoning-gym's. With `path`, the ranges that are set choose among its rows."""
+
+    min_numbers: int | None = None
+    max_numbers: int | None = None
+    min_value: int | None = None
+    max_value: int | None = None
+    min_target: int | None = None
+    max_target: int | None = None
+    operators: Sequence[str] = ("+", "-", "*", "/")
+    shuffle: bool = True
 
     instruction = "Make the target from all the numbers, each used once, with + - * / and brackets."
     how_to_answer = "Put the expression between <answer> and </answer>."
@@ -51,42 +68,64 @@ class Countdown(Source):
 
     @classmethod
     def default_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
+        if "path" in options:
+            return super().default_levels(options)
         return [{"min_numbers": count, "max_numbers": count} for count in (2, 3, 4, 5)]
 
-    def __init__(
-        self,
-        min_numbers: int = 4,
-        max_numbers: int = 6,
-        min_value: int = 1,
-        max_value: int = 100,
-        min_target: int = 1,
-        max_target: int = 100,
-        operators: Sequence[str] = ("+", "-", "*", "/"),
-        shuffle: bool = True,
-    ) -> None:
-        ranges = {
-            "numbers": (min_numbers, max_numbers),
-            "value": (min_value, max_value),
-            "target": (min_target, max_target),
-        }
-        for name, (low, high) in ranges.items():
-            require(type(low) is type(high) is int, f"min_{name} and max_{name} must be whole numbers.")
-            require(low <= high, f"min_{name} ({low}) is above max_{name} ({high}).")
-        require(max_numbers <= MAX_NUMBERS, f"max_numbers ({max_numbers}) is above the limit of {MAX_NUMBERS}.")
-        config = CountdownConfig(
-            min_numbers, max_numbers, min_value, max_value, min_target, max_target, tuple(operators), shuffle, seed=0
-        )
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.ranges: dict[str, tuple[int, int]] = {}
+        for name, default in DEFAULT_RANGES.items():
+            given = getattr(self, f"min_{name}"), getattr(self, f"max_{name}")
+            if self.path is None or given != (None, None):
+                widest = default if self.path is None else (-(10**18), 10**18)
+                low, high = (bound if end is None else end for end, bound in zip(given, widest, strict=True))
+                require(type(low) is type(high) is int, f"min_{name} and max_{name} must be whole numbers.")
+                require(low <= high, f"min_{name} ({low}) is above max_{name} ({high}).")
+                self.ranges[name] = low, high
+        if self.path is None:
+            self._start_generator()
+
+    def _start_generator(self) -> None:
+        from reasoning_gym.games.countdown import CountdownConfig, CountdownDataset
+
+        most = self.ranges["numbers"][1]
+        require(most <= MAX_NUMBERS, f"max_numbers ({most}) is above the limit of {MAX_NUMBERS}.")
+        bounds = (bound for ends in self.ranges.values() for bound in ends)
+        config = CountdownConfig(*bounds, tuple(self.operators), self.shuffle, seed=0)
         try:
             self.dataset = CountdownDataset(config)
         except AssertionError as error:
             raise ConfigError(f"{error}.") from error
 
-    def generate(self, seed: int) -> dict[str, Any] | None:
+    def generate(self, seed: int) -> Item | None:
         try:
             item = self.dataset[seed]
         except ValueError:  # no expression came out within the target's range
             return None
         return _item(item["metadata"]["numbers"], item["metadata"]["target"], item["answer"])
+
+    def columns(self) -> Sequence[str]:
+        return *NUMBERS_COLUMNS, *TARGET_COLUMNS
+
+    def item(self, row: Row) -> Item | None:
+        listed, target = row.text(*NUMBERS_COLUMNS), _TARGET.fullmatch(row.text(*TARGET_COLUMNS))
+        numbers = list(map(int, re.findall(r"\d+", listed))) if _NUMBERS.fullmatch(listed) else []
+        if not 2 <= len(numbers) <= MAX_NUMBERS:
+            raise row.error(f"{listed!r:.80} is not a list of 2 to {MAX_NUMBERS} whole numbers.")
+        if not target:
+            raise row.error(f"the target {row.text(*TARGET_COLUMNS)!r:.80} is not a whole number.")
+        sizes = {"numbers": [len(numbers)], "value": numbers, "target": [int(target[1])]}
+        if all(low <= size <= high for name, (low, high) in self.ranges.items() for size in sizes[name]):
+            return _item(numbers, int(target[1]), None)
+        return None
+
+    def level_of(self, row: Row) -> str:
+        """How many numbers there are, unless the row names its level."""
+        if (level := super().level_of(row)) or self.level_column != AUTO:
+            return level
+        numbers = row.value(*NUMBERS_COLUMNS)
+        return str(len(numbers if isinstance(numbers, list) else re.findall(r"\d+", numbers)))
 
     def verify(self, answer: str, problem: Problem) -> float:
         return float(solves(answer, problem.metadata["numbers"], problem.metadata["target"]))

@@ -55,8 +55,8 @@ class FileSource(Source):
         require(self.level != [], "level is an empty list.")
 
     @abstractmethod
-    def item(self, row: Row) -> Item:
-        """The problem in a row. If there is none, raise `row.error(...)`."""
+    def item(self, row: Row) -> Item | None:
+        """The problem in a row, or None to pass over it. A broken row raises `row.error(...)`."""
 
     def columns(self) -> Sequence[str]:
         """Names that a CSV file's header may have. They tell it from a title above it."""
@@ -111,7 +111,7 @@ class FileSource(Source):
             if missing := [name for name in missing if name not in known]:
                 has = f"Its levels are {', '.join(known)}." if known else "It has no level column."
                 raise ConfigError(f"{self.path} has no rows of level {missing[0]}. {has}")
-        return self._select(listing) or self.test_rows()
+        return self._select(listing) or self.test_rows() or []
 
     def test_rows(self) -> Sequence[Item] | None:
         if (tests := self._tests()) is None:
@@ -142,8 +142,12 @@ class FileSource(Source):
             items: list[Item] = []
             levels: dict[str, list[Item]] = {}
             for row in self.read(path, part):
-                items.append(self.item(row))
-                levels.setdefault(_level_name(self.level_of(row)), []).append(items[-1])
+                if item := self.item(row):
+                    items.append(item)
+                    levels.setdefault(name := _level_name(self.level_of(row)), []).append(item)
+                    if "" in levels and len(levels) > 1:
+                        other = "none" if name else "one"
+                        raise row.error(f"it has {'a' if name else 'no'} level, though earlier rows have {other}.")
             _KEPT[key] = items, levels
             if len(_KEPT) > MAX_KEPT:
                 del _KEPT[next(iter(_KEPT))]

@@ -75,13 +75,15 @@ def _group(name: Path) -> str:
     return next(filter(None, parts), "")
 
 
-def _read_file(file: Path, group: str, columns: Collection[str]) -> Iterator[Row]:
+def _read_file(file: Path, group: str, columns: Collection[str]) -> list[Row]:
     try:
-        yield from _rows(str(file), group, _READERS[file.suffix.lower()](file, columns))
+        rows = list(_rows(str(file), group, _READERS[file.suffix.lower()](file, columns)))
     except UnicodeDecodeError as error:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
         raise ConfigError(f"Cannot read {file}: {error}") from error
+    require(rows, f"{file} has no rows.")
+    return rows
 
 
 def _rows(name: str, group: str, records: Numbered) -> Iterator[Row]:

@@ -1,0 +1,121 @@
+"""Whether an answer is a spelling of the reference: as text, as a number with a unit, or as mathematics."""
+
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+from rlmodules.rewards.notation import is_word, normalised, split_unit, stated, without_lead_in
+from rlmodules.rewards.symbolic import equivalent
+from rlmodules.rewards.verifiers import VERIFIERS
+
+MAX_CHARACTERS = 500  # more than the reference has
+MIN_DIGITS, MIN_PLACES = 6, 4  # of a decimal that stands for a fraction
+
+_DIGITS = r"\d{1,3}(?:,\d{3})+|\d{1,3}(?: \d{3})+|\d{1,2}(?:,\d\d)+,\d{3}|\d+"
+_NUMBER = re.compile(
+    rf"(?P<sign>[-+]?) ?(?:(?P<decimal>(?:{_DIGITS})(?:\.\d*)?|\.\d+)"
+    r"(?:[eE](?P<e>[-+]?\d{1,3})| ?\* ?10\^\{(?P<power>-?\d{1,3})\})?"
+    r"|(?:(?P<whole>\d+) ?)?\\frac\{(?P<top>-?\d+)\}\{(?P<bottom>0*[1-9]\d*)\}"
+    r"|(?P<left>\d+) ?/ ?(?P<right>0*[1-9]\d*))(?P<percent>%)?"
+)
+_NOT_ARITHMETIC = re.compile(r"\d+(?:-\d+)+|\d+(?:/\d+){2,}|.*\d ?: ?\d.*")  # dates, ranges, times and ratios
+_UNWORKED = re.compile(r"[\d)}!] ?[-+*(]")
+_LETTER = re.compile(r"(?:(?:option|choice) )?[(\[]?([a-z])(?:[)\].:] ?(.*)| - (.*)| \((.*)\))?", re.IGNORECASE)
+
+
+@VERIFIERS.register("math")
+def math(content: str, batch_item: Mapping[str, Any]) -> float:
+    """The reference answer in any spelling that means the same, through math-verify."""
+    reference, choices = batch_item["answer"], batch_item.get("metadata", {}).get("choices")
+    if reference is None:
+        raise ValueError("The problem has no reference answer, so it needs a verifier of its own.")
+    if isinstance(choices, dict) and reference in choices:
+        return float(same_choice(content, reference, choices))
+    return float(same_answer(content, str(reference), batch_item.get("question", "")))
+
+
+def same_answer(answer: str, reference: str, question: str = "") -> bool:
+    """Call it in a main thread. An expression that is only copied from `question` is no answer to it."""
+    if answer.split() == reference.split():
+        return True
+    answer, reference = stated(answer), stated(reference)
+    if len(answer) > len(reference) + MAX_CHARACTERS:
+        return False
+    answer, reference = normalised(answer), normalised(reference)
+    if _tight(answer) == _tight(reference):
+        return bool(answer)
+    wanted, wanted_unit = split_unit(reference, letters=False)
+    is_number = bool(_NUMBER.fullmatch(wanted))
+    said, said_unit = split_unit(without_lead_in(answer) if is_number else answer, letters=is_number)
+    if not (said_unit <= wanted_unit or wanted_unit <= said_unit):
+        return False
+    if _tight(said) == _tight(wanted):
+        return True
+    if _is_text(wanted):
+        return _tight(without_lead_in(said) if "=" in said else said) == _tight(wanted)
+    if _is_copied(said, wanted, question):
+        return False
+    if (first := _NUMBER.fullmatch(said)) and (second := _NUMBER.fullmatch(wanted)):
+        return _same_number(first, second)
+    return not (is_number and _UNWORKED.search(said)) and equivalent(said, wanted)
+
+
+def same_choice(answer: str, letter: str, choices: dict[str, str]) -> bool:
+    """A letter, an option's text, or both. Options with the same text are equally right."""
+    if len(said := stated(answer)) > max(map(len, choices.values())) + MAX_CHARACTERS:
+        return False
+    right = {name for name, text in choices.items() if _tight(text) == _tight(choices[letter])}
+    if _tight(said) == _tight(choices[letter]) and said.upper() not in choices:
+        return True
+    if (match := _LETTER.fullmatch(normalised(said))) and match[1].upper() in choices:
+        text = match[2] or match[3] or match[4]
+        return match[1].upper() in right and (not text or same_answer(text, choices[letter]))
+    return same_answer(said, choices[letter]) and not any(same_answer(said, choices[n]) for n in choices.keys() - right)
+
+
+def _tight(text: str) -> str:
+    """Without letter case, and without spaces but those between words or numbers."""
+    return re.sub(r"(?<!\w) | (?!\w)|(?<=\d) (?=\D)", "", text.casefold())
+
+
+def _is_text(reference: str) -> bool:
+    """Read as mathematics, Paris would equal Pairs, and 2024-01-05 would equal 2018."""
+    has_words = any(map(is_word, re.findall(r"[^\W\d_]+", reference))) and not re.search(r"[\\+^=*/<>]", reference)
+    return has_words or bool(re.fullmatch(r"[^\W\d_]{2,}", reference) or _NOT_ARITHMETIC.fullmatch(reference))
+
+
+def _is_copied(said: str, wanted: str, question: str) -> bool:
+    if number := _NUMBER.fullmatch(said):
+        bottom = number["bottom"] or number["right"]
+        if not bottom or _value(number).denominator == int(bottom):
+            return False
+    other_numbers = sorted(re.findall(r"\d+", said)) != sorted(re.findall(r"\d+", wanted))
+    return other_numbers and _tight(said) in _tight(normalised(" ".join(question.split())))
+
+
+def _value(number: re.Match[str]) -> Fraction:
+    if number["decimal"]:
+        value = Fraction(re.sub("[ ,]", "", number["decimal"])) * Fraction(10) ** int(
+            number["e"] or number["power"] or 0
+        )
+    else:
+        top, bottom = number["top"] or number["left"], number["bottom"] or number["right"]
+        value = int(number["whole"] or 0) + Fraction(int(top), int(bottom))
+    return -value if number["sign"] == "-" else value
+
+
+def _same_number(said: re.Match[str], wanted: re.Match[str]) -> bool:
+    """Exactly, since math-verify's rounding to six places would make 0.0000001 equal 0.0000002."""
+    first, second = _value(said), _value(wanted)
+    pairs = [(first, second)]
+    if said["percent"] != wanted["percent"]:  # 25% is both 25 and 0.25
+        pairs.append((first / 100, second) if said["percent"] else (first, second / 100))
+    for decimal, other in (said, wanted), (wanted, said):
+        text = decimal[0].lstrip("+-")
+        if re.fullmatch(r"\d*\.\d+", text) and (digits := len(text.lstrip("0.").replace(".", ""))) >= MIN_DIGITS:
+            if not other["decimal"] and (places := len(text.partition(".")[2])) >= MIN_PLACES:
+                pairs.append((_value(decimal), round(_value(other), places)))
+            elif other["decimal"] and decimal is wanted and digits >= 16:  # a program's 0.30000000000000004
+                pairs.append((first, Fraction(f"{float(second):.15g}")))
+    return any(one == another for one, another in pairs)

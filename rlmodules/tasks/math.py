@@ -1,0 +1,110 @@
+"""Questions with one short answer: GSM8K, AQuA and MATH as they are published, or a user's own."""
+
+import ast
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from string import ascii_uppercase
+
+from rlmodules.episodes import Problem
+from rlmodules.errors import require
+from rlmodules.rewards.answers import extract_answer, without_thinking
+from rlmodules.rewards.equivalence import math
+from rlmodules.rewards.notation import last_box
+from rlmodules.tasks.listed import AUTO, FileSource
+from rlmodules.tasks.rows import Row, as_text
+from rlmodules.tasks.source import TASKS, Item
+
+QUESTION_COLUMNS = ("question", "problem")
+ANSWER_COLUMNS = ("answer", "correct", "ground_truth", "solution")
+SOLUTION_COLUMNS = ("solution", "rationale")
+
+_RESULT = re.compile(r"(?:####|\nA:) *(\S.*)\Z")  # GSM8K's last line
+
+
+@TASKS.register("math")
+@dataclass
+class Math(FileSource):
+    """A row's other columns become its `metadata`.
+
+    Args:
+        question_column: `auto` is `question` or `problem`.
+        answer_column: `auto` is `answer`, or that of a published set. Null is none, for a verifier that needs none.
+    """
+
+    question_column: str = AUTO
+    answer_column: str | None = AUTO
+
+    instruction = "Answer the question."
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(isinstance(self.question_column, str), "question_column must be the name of a column.")
+        require(isinstance(self.answer_column, str | None), "answer_column must be the name of a column, or null.")
+
+    @cached_property
+    def _names(self) -> tuple[Sequence[str], Sequence[str]]:
+        answers = ANSWER_COLUMNS if self.answer_column == AUTO else [self.answer_column] if self.answer_column else []
+        return QUESTION_COLUMNS if self.question_column == AUTO else [self.question_column], answers
+
+    def columns(self) -> Sequence[str]:
+        return [*self._names[0], *self._names[1]]
+
+    def item(self, row: Row) -> Item | None:
+        questions, answers = self._names
+        metadata = dict(row)
+        question = row.text(asked := _column(row, questions, "question_column"))
+        del metadata[asked]
+        if not answers:
+            return {"question": question, "answer": None, "metadata": metadata}
+        answer = row.text(answered := _column(row, answers, "answer_column"))
+        metadata.pop(answered, None)
+        if result := _RESULT.search(answer):
+            metadata["solution"], answer = answer[: result.start()].strip(), result[1]
+        elif "\\" in answer and (box := last_box(answer)) is not None:
+            if not box:  # two solutions in MATH leave their box empty
+                return None
+            metadata["solution"], answer = answer, box
+        elif len(answer) == 1 and answer.isalpha() and (choices := _choices(row)):
+            if (answer := answer.upper()) not in choices:
+                raise row.error(f"the answer {answer} is none of the options {', '.join(choices)}.")
+            metadata["choices"] = choices
+            question = "\n".join([question, *(f"{letter}) {text}" for letter, text in choices.items())])
+        return {"question": question, "answer": answer, "metadata": metadata}
+
+    def level_of(self, row: Row) -> str:
+        level = super().level_of(row)
+        return "Level 5" if level == "Level ?" else level  # two problems in MATH have no rating
+
+    def extract(self, reply: str) -> str | None:
+        return extract_answer(reply) or last_box(without_thinking(reply)) or None
+
+    def verify(self, answer: str, problem: Problem) -> float:
+        return math(answer, problem.item)
+
+    def thinking(self, problem: Problem) -> str:
+        row = Row(problem.metadata, "")
+        solution = as_text(row.value(*SOLUTION_COLUMNS)) if row.column(*SOLUTION_COLUMNS) else ""
+        return re.sub(r"<<[^<>]*>>", "", solution)  # GSM8K's notes for a calculator
+
+
+def _column(row: Row, names: Sequence[str], option: str) -> str:
+    if (column := row.column(*names)) is None:
+        raise row.error(
+            f"there is no column '{names[0]}'. It has {list(row)!r:.300}. Name one in data.task.options.{option}."
+        )
+    return column
+
+
+def _choices(row: Row) -> dict[str, str]:
+    """AQuA's options, by letter. A CSV file holds the list as text."""
+    options = row.get(row.column("options", "choices") or "")
+    if isinstance(options, str):
+        with suppress(ValueError, SyntaxError):
+            options = ast.literal_eval(options)
+    if not isinstance(options, list):
+        return {}
+    pairs = zip(ascii_uppercase, map(as_text, options), strict=False)
+    return {letter: re.sub(rf"^(?:\(?{letter} ?\) *)+", "", text) for letter, text in pairs}
