@@ -1,0 +1,3 @@
+data:
+  task:
+    name: acre

@@ -1,0 +1,3 @@
+data:
+  task:
+    name: family_relationships

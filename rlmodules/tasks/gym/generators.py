@@ -1,0 +1,124 @@
+"""Problems of the tasks whose own generator stalls, is slow, or cannot take a seed for each problem."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from functools import lru_cache
+from itertools import permutations
+from random import Random
+from typing import Any
+from unittest.mock import patch
+
+import sympy
+from reasoning_gym.algebra import polynomial_equations
+from reasoning_gym.cognition.number_sequences import PatternRule
+from reasoning_gym.games import knight_swap, puzzle24
+
+from rlmodules.tasks.gym.plans import is_knight_move
+from rlmodules.tasks.source import Item
+
+Generator = Callable[[Any, int], Item | None]
+"""From the library's data set and a seed."""
+
+_SQUARES = [column + row for column in "ABCD" for row in "123"]
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+
+
+def stock(dataset: Any, seed: int) -> Item | None:
+    dataset.seed = dataset.config.seed = seed
+    dataset.size = 1  # word_ladder lowers it when a seed fails
+    return dataset[0]
+
+
+def rebuilt(dataset: Any, seed: int) -> Item | None:
+    """For data sets that draw in their constructor. Five items cover acre's three kinds."""
+    return type(dataset)(replace(dataset.config, seed=seed, size=5))[seed % 5]
+
+
+def small_seed(dataset: Any, seed: int) -> Item | None:
+    return stock(dataset, seed % 2**32)
+
+
+def sequence(dataset: Any, seed: int) -> Item | None:
+    """The library squares numbers without end, and only then rejects those above 1000."""
+    apply = PatternRule.apply
+
+    def bounded(rule: PatternRule, terms: list[int], position: int) -> int:
+        if abs(terms[position]) > 1000:
+            raise OverflowError
+        return apply(rule, terms, position)
+
+    with patch.object(PatternRule, "apply", bounded):
+        item = stock(dataset, seed)
+    return None if item is None or item["question"].startswith("0, 2, 4, 6") else item  # its fallback
+
+
+def equation(dataset: Any, seed: int) -> Item | None:
+    """The library solves by radicals, and misses the real roots that come out in complex form."""
+    exact: list[float] = []
+
+    def solve(equation: Any, variable: Any, **_: Any) -> list[Any]:
+        is_equation = isinstance(equation, sympy.Eq)  # not if all its terms cancel
+        intervals = sympy.Poly(equation.lhs).intervals(eps=1e-12) if is_equation else []
+        exact[:] = [float(low) for (low, _), _ in intervals]
+        return list(map(sympy.Float, exact))
+
+    with patch.object(polynomial_equations, "solve", solve):
+        item = stock(dataset, seed)
+    if item:
+        item["metadata"]["exact"] = exact
+    return item
+
+
+@lru_cache(maxsize=100_000)
+def _way_to_24(values: tuple[Fraction, ...]) -> str | None:
+    """An expression with a numbered place for each of `values`."""
+    if len(values) == 1:
+        return "{0}" if values[0] == 24 else None
+    for a, b in permutations(range(len(values)), 2):
+        rest = [(value, f"{{{place}}}") for place, value in enumerate(values) if place not in (a, b)]
+        for sign, function in _OPERATORS.items():
+            if values[b] or sign != "/":
+                left, texts = zip(
+                    *sorted([*rest, (function(values[a], values[b]), f"({{{a}}} {sign} {{{b}}})")]), strict=True
+                )
+                if way := _way_to_24(left):
+                    return way.format(*texts)
+    return None
+
+
+def make_24(dataset: Any, seed: int) -> Item | None:
+    random = Random(seed)
+    numbers = [random.randint(dataset.config.min_value, dataset.config.max_value) for _ in range(4)]
+    if way := _way_to_24(tuple(map(Fraction, sorted(numbers)))):
+        question = puzzle24.QUESTION_TEMPLATE.format(
+            numbers=", ".join(map(str, numbers)), operators=", ".join(_OPERATORS)
+        )
+        return {"question": question, "answer": way.format(*sorted(numbers))[1:-1], "metadata": {"numbers": numbers}}
+    return None
+
+
+def knights(dataset: Any, seed: int) -> Item | None:
+    """The library makes a puzzle impossible by barring a knight's move, which the question does not show."""
+    random, config = Random(seed), dataset.config
+    is_possible = random.random() >= config.impossible_ratio
+    for _ in range(config.max_attempts):
+        count, turn = random.randint(config.min_pieces, config.max_pieces), random.choice("wB")
+        squares = [random.choice(_SQUARES)]
+        for _ in range(min(random.randint(config.min_nodes, config.max_nodes), len(_SQUARES)) - 1):
+            near = [end for end in _SQUARES if end not in squares and any(is_knight_move(s, end) for s in squares)]
+            squares.append(random.choice(near))
+        placed = dict(zip(random.sample(squares, 2 * count), "wB" * count, strict=True))
+        pieces = {square: placed.get(square) for square in sorted(squares)}
+        board = {start: [end for end in pieces if is_knight_move(start, end)] for start in pieces}
+        moves = knight_swap.KnightSwapLogic.solve_swap(board, pieces, turn)
+        if bool(moves) == is_possible and (not moves or config.min_steps <= len(moves) <= config.max_steps):
+            question = knight_swap.QUESTION_TEMPLATE.format(board=dataset._format_board(board, pieces), start_turn=turn)
+            metadata = {"board": board, "pieces": pieces, "start_turn": turn, "is_possible": is_possible}
+            return {
+                "question": question,
+                "answer": dataset._format_moves(moves) if moves else "No",
+                "metadata": metadata,
+            }
+    return None

@@ -1,0 +1,155 @@
+"""Reference answers that the library leaves out or gets wrong.
+
+A repair gives the fields of an item to replace: `question`, `answer`, or keys of its metadata. None drops the problem.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from decimal import ROUND_HALF_UP, Context, Decimal, localcontext
+from typing import Any
+
+import numpy as np
+import sympy
+from reasoning_gym.arithmetic.decimal_arithmetic import evaluate_expression
+
+from rlmodules.tasks.gym import logic, plans, puzzles
+from rlmodules.tasks.source import Item
+
+Changes = dict[str, Any] | None
+Repair = Callable[[Item, Any], Changes]
+"""From an item and its level's config."""
+
+
+def colouring(item: Item, config: Any) -> Changes:
+    return {"answer": json.dumps(item["metadata"]["possible_answer"])}
+
+
+def cube(item: Item, config: Any) -> Changes:
+    """The library solves only 3x3x3 cubes, and in a hundred turns."""
+    scramble = item["metadata"]["scramble_moves"]
+    if plans.is_solved_cube(config.cube_size, scramble):
+        return None
+    return {"answer": " ".join(turn[:-1] if "'" in turn else f"{turn}'" for turn in reversed(scramble.split()))}
+
+
+def boxnet(item: Item, config: Any) -> Changes:
+    """Each box in turn walks to the nearest free target."""
+    state = item["metadata"]["initial_state"]
+    things = [(thing, [float(x) for x in square.split("_")]) for square in state for thing in state[square]]
+    plan = []
+    for box, here in [thing for thing in things if thing[0].startswith("box_")]:
+        target = box.replace("box_", "target_")
+        places = [place for thing, place in things if thing == target]
+        there = min(places, key=lambda place: abs(place[0] - here[0]) + abs(place[1] - here[1]))
+        things.remove((target, there))
+        for axis in 0, 1:
+            while here[axis] != there[axis]:
+                agent = f"Agent{here}"
+                here[axis] += 1 if here[axis] < there[axis] else -1
+                plan.append({agent: f"move({box}, square{here})"})
+        plan.append({f"Agent{here}": f"move({box}, {target})"})
+    return {"answer": json.dumps(plan)}
+
+
+def rush_hour(item: Item, config: Any) -> Changes:
+    """The question's cars have other letters than the metadata's."""
+    return {"board": item["question"].split()[-6:]}
+
+
+def tsumego(item: Item, config: Any) -> Changes:
+    taken = puzzles.captures(item["metadata"]["board"])
+    return {"answer": max(sorted(taken), key=taken.__getitem__)} if taken else None
+
+
+def conclusion(item: Item, config: Any) -> Changes:
+    answer = next(logic.Premises(item["metadata"]["premises"], item["metadata"]["variables"]).conclusions(), None)
+    question = item["question"].replace("\n.", "\n")
+    return {"answer": answer, "example_answer": answer, "question": question} if answer else None
+
+
+def syllogism(item: Item, config: Any) -> Changes:
+    metadata = item["metadata"]
+    is_valid = logic.follows([metadata["premise1"], metadata["premise2"]], metadata["conclusion"])
+    return None if is_valid is None else {"answer": "Yes" if is_valid else "No", "is_valid": is_valid}
+
+
+def relationship(item: Item, config: Any) -> Changes:
+    """For these, the library goes by the wrong person of the two."""
+    is_male = item["metadata"]["person1"] in config.male_names
+    answer = item["answer"]
+    if answer in ("niece", "nephew"):
+        answer = "nephew" if is_male else "niece"
+    elif answer.endswith("-in-law"):
+        answer = "son-in-law" if is_male else "daughter-in-law"
+    return {"answer": answer, "relationship": answer}
+
+
+def halting(item: Item, config: Any) -> Changes:
+    """The library assumes the outcome without playing the game."""
+    shown = item["question"].partition("Initial board:")[2]
+    board = np.array([int(cell) for cell in re.findall("[01]", shown)]).reshape(config.grid_size_x, config.grid_size_y)
+    for _ in range(config.max_simulation_steps):
+        around = sum(np.roll(board, shift, 0) for shift in (-1, 0, 1))
+        around = sum(np.roll(around, shift, 1) for shift in (-1, 0, 1))
+        board = ((around == 3) | ((around == 4) & (board == 1))).astype(int)
+    return {"answer": str(not board.any())}
+
+
+def needle(item: Item, config: Any) -> Changes:
+    """Two people may share the fact that is asked for."""
+    fact = item["metadata"]["question"].removeprefix("Who").partition("?")[0]
+    return {} if item["question"].count(f"{fact}.") == 1 else None
+
+
+def integral(item: Item, config: Any) -> Changes:
+    """Some of the library's answers are the integral itself."""
+    if "Integral" not in item["answer"]:
+        return {}
+    integrand, variable = sympy.sympify(item["metadata"]["integrand"]), sympy.Symbol(item["metadata"]["variable"])
+    return {"answer": f"{sympy.integrate(integrand, variable)} + C"}
+
+
+def measures(item: Item, config: Any) -> Changes:
+    """The question asks for three decimals, and the library's angles have two."""
+    metadata = item["metadata"]
+    if (angle := metadata.get("angle_ABC_degrees")) is not None:
+        return {"answer": f"{angle:.3f}°", "exact": [angle]}
+    return {"exact": metadata.get("orthocenter_approx") or [metadata["incircle_radius_approx"]]}
+
+
+def division(item: Item, config: Any) -> Changes:
+    """The library rounds some quotients down, and the question does not say so."""
+    with localcontext(prec=500):
+        error = evaluate_expression(item["metadata"]["expression"].strip()) - int(item["answer"])
+    return {} if abs(error) < Decimal("1e-100") else None
+
+
+def decimals(item: Item, config: Any) -> Changes:
+    """The library rounds after every operation."""
+    with localcontext(prec=config.precision + 100):
+        exact = evaluate_expression(item["question"].splitlines()[-1].removesuffix(" = ?"))
+    rounded = Context(config.precision, ROUND_HALF_UP).plus(exact)
+    return {"answer": f"{rounded:f}", "exact": str(exact), "figures": config.precision}
+
+
+def power(item: Item, config: Any) -> Changes:
+    exact = Decimal(str(item["metadata"]["base"])) ** item["metadata"]["exponent"]
+    return {"answer": f"{exact:.2e}", "exact": str(exact), "figures": 3}
+
+
+def candidate(item: Item, config: Any) -> Changes:
+    return {"answer": str(round(item["metadata"]["solution"], 3))}
+
+
+def interval(item: Item, config: Any) -> Changes:
+    """The library may lose a millisecond, give a negative time, or ask for a format without the seconds."""
+    metadata = item["metadata"]
+    start, end = (datetime.fromisoformat(metadata[name]) for name in ("start_time", "end_time"))
+    if end < start or (start.second != end.second and "SS" not in metadata["expected_format"]):
+        return None
+    if not metadata["task_type"].startswith("time"):
+        return {}
+    answer = re.sub(r"\.\d+", f".{(end - start) // timedelta(milliseconds=1) % 1000:03d}", item["answer"])
+    return {"answer": answer, "start_time": str(start.time()), "end_time": str(end.time())}  # without today's date

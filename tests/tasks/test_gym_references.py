@@ -1,0 +1,298 @@
+"""Reference answers against solvers that share nothing with the library or with our repairs."""
+
+import ast
+import itertools
+import math
+import os
+import re
+from collections import Counter
+from datetime import datetime, timedelta
+from fractions import Fraction
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+import pytest
+import sympy
+from reasoning_gym.graphs.family_relationships import FamilyRelationshipsConfig
+
+from tests.tasks.gym_samples import problems
+
+FULL = bool(os.environ.get("FULL_SWEEP"))
+AROUND = (0, 1), (1, 0), (0, -1), (-1, 0)
+
+
+def distances(starts, neighbours):
+    found, queue = dict.fromkeys(starts, 0), list(starts)
+    for state in queue:
+        for following in neighbours(state):
+            if following not in found:
+                found[following] = found[state] + 1
+                queue.append(following)
+    return found
+
+
+def where(grid, *values):
+    return {(r, c) for r, row in enumerate(grid) for c, value in enumerate(row) if value in values}
+
+
+def walk(starts, floor):
+    return distances(starts, lambda cell: {(cell[0] + r, cell[1] + c) for r, c in AROUND} & floor)
+
+
+def exact(expression):
+    return eval(re.sub(r"[\d.]+", lambda number: f"Fraction('{number[0]}')", expression), {"Fraction": Fraction})
+
+
+def acre(p):
+    trials = [(set(things.split(", ")), light == "on") for things, light in re.findall(r"(.+) → (\w+)", p.question)]
+    asked = set(re.search(r"New test case:\n(.+)", p.question)[1].split(", "))
+    things = sorted(asked.union(*(on for on, _ in trials)))
+    worlds = (set(itertools.compress(things, bits)) for bits in itertools.product((0, 1), repeat=len(things)))
+    lights = {bool(world & asked) for world in worlds if all(bool(world & on) == light for on, light in trials)}
+    return p.answer == ("undetermined" if len(lights) == 2 else "on" if True in lights else "off")
+
+
+def ab(p):
+    text = re.search(r"following program:\n\n(.+)", p.question)[1] + " "
+    rules = {"A# #A ": "", "A# #B ": "#B A# ", "B# #A ": "#A B# ", "B# #B ": ""}
+    while found := [rule for rule in rules if rule in text]:
+        text = text.replace(found[0], rules[found[0]], 1)
+    return p.answer == text.strip()
+
+
+def course_schedule(p):
+    sorter = TopologicalSorter()
+    for course, before in ast.literal_eval(re.search(r"\[\(.*\)\]|\[\]", p.question.split("a_i:")[1])[0]):
+        sorter.add(course, before)
+    try:
+        sorter.prepare()
+    except CycleError:
+        return p.answer == "False"
+    return p.answer == "True"
+
+
+def decimal_arithmetic(p):
+    value, figures = exact(p.question.splitlines()[-1][:-4]), int(re.search(r"(\d+) significant", p.question)[1])
+    unit = Fraction(10) ** (math.floor(math.log10(abs(value) or 1)) + 1 - figures)
+    return abs(Fraction(p.answer) - value) <= unit / 2 and Fraction(p.answer) % unit == 0
+
+
+def dice(p):
+    ways = np.array([1], dtype=object)
+    for sides in re.findall(r"1d(\d+)", p.metadata["puzzle"]["dice_str"]):
+        ways = np.convolve(ways, np.array([0] + [1] * int(sides), dtype=object))
+    return p.answer == str(Fraction(sum(ways[p.metadata["puzzle"]["target"] :]), sum(ways)))
+
+
+def family(p):
+    spouses, parents = {}, {}
+    for a, b, children in re.findall(r"(\w+) is married to (\w+)\.(?: They have [\w ]+ called ([^.]+))?", p.question):
+        spouses |= {a: b, b: a}
+        parents |= {child: {a, b} for child in re.findall(r"[A-Z]\w+", children)}
+    a, b = p.metadata["person1"], p.metadata["person2"]
+
+    def up(*people):
+        return set().union(*(parents.get(person, ()) for person in people))
+
+    holds = {
+        ("father", "mother"): a in up(b),
+        ("son", "daughter"): b in up(a),
+        ("husband", "wife"): spouses.get(a) == b,
+        ("brother", "sister"): up(a) & up(b),
+        ("grandfather", "grandmother"): a in up(*up(b)),
+        ("uncle", "aunt"): up(a) & up(*up(b)) and a not in up(b),
+        ("nephew", "niece"): up(b) & up(*up(a)) and b not in up(a),
+        ("son-in-law", "daughter-in-law"): b in up(spouses.get(a)),
+    }
+    return [p.answer] == [names[a in FamilyRelationshipsConfig().female_names] for names in holds if holds[names]]
+
+
+def life(board, steps):
+    alive, rows, columns = where(board, 1), len(board), len(board[0])
+    for _ in range(steps):
+        shifts = [shift for shift in itertools.product((-1, 0, 1), repeat=2) if any(shift)]
+        counts = Counter(((r + a) % rows, (c + b) % columns) for r, c in alive for a, b in shifts)
+        alive = {cell for cell, count in counts.items() if count == 3 or (count == 2 and cell in alive)}
+    return alive
+
+
+def game_of_life(p):
+    board = ast.literal_eval(p.question.split("\n\n")[1].rstrip("."))
+    return life(board, p.metadata["simulation_steps"]) == where(ast.literal_eval(p.answer), 1)
+
+
+def halting(p):
+    board = [list(map(int, re.findall(r"\d", row))) for row in p.question.split("board:\n")[1].splitlines()]
+    return p.answer == str(not life(board, p.metadata["simulation_steps"]))
+
+
+def integral(p):
+    x = sympy.Symbol(p.metadata["variable"])
+    error = sympy.sympify(p.answer).diff(x) / sympy.sympify(p.metadata["integrand"]) - 1
+    return abs(error.evalf(40, subs={x: sympy.Rational(3, 17)})) < 1e-20
+
+
+def knight_swap(p):
+    pieces = p.metadata["pieces"]
+    white, black = (frozenset(square for square in pieces if pieces[square] == colour) for colour in "wB")
+    first = (white, black) if p.metadata["start_turn"] == "w" else (black, white)
+
+    def moves(state):
+        mover, waiter, turn = state
+        for a, b in itertools.product(mover, pieces.keys() - mover - waiter):
+            if sorted(abs(ord(x) - ord(y)) for x, y in zip(a, b, strict=True)) == [1, 2]:
+                yield waiter, mover ^ {a, b}, 1 - turn
+
+    return (p.answer == "No") == distances([(*first, 0)], moves).keys().isdisjoint({(*first[::-1], 0), (*first, 1)})
+
+
+def maze(p):
+    grid, marks = p.metadata["grid"], p.metadata
+    (goal,) = where(grid, marks["goal"])
+    return int(p.answer) == walk(where(grid, marks["start"]), where(grid, marks["path"]) | {goal})[goal]
+
+
+def polynomial_equations(p):
+    roots = sorted({float(root) for root in sympy.Poly(p.metadata["polynomial_expr"]).real_roots()})
+    return [float(root) for root in p.answer.split(",")] == pytest.approx(roots, abs=5.1e-5)
+
+
+def propositional_logic(p):
+    def truth(text, values):
+        text = text.replace("¬", "1^").replace("∧", "&").replace("∨", "|").replace("→", "<=").replace("↔", "==")  # noqa: RUF001
+        return eval(re.sub(r"1\^", "NOT@", text), {"NOT": Not(), **values})
+
+    class Not:
+        def __matmul__(self, other):
+            return Same() if isinstance(other, Not) else not other
+
+    class Same:
+        def __matmul__(self, other):
+            return Not() if isinstance(other, Not) else other
+
+    names = p.metadata["variables"]
+    worlds = [dict(zip(names, bits, strict=True)) for bits in itertools.product((False, True), repeat=len(names))]
+    models = [world for world in worlds if all(truth(premise, world) for premise in p.metadata["premises"])]
+    return models and all(truth(p.answer, world) for world in models)
+
+
+def rotten_oranges(p):
+    grid = p.metadata["matrix"]
+    reached = walk(where(grid, 2), where(grid, 1))
+    return int(p.answer) == (max(reached.values(), default=0) if where(grid, 1) <= reached.keys() else -1)
+
+
+def self_reference(p):
+    a, b, c, d = map(int, re.findall(r"(?:least|most|Exactly) (\d+)", p.question))
+    count = 0
+    for bits in itertools.product((False, True), repeat=7):
+        true, false = sum(bits), 7 - sum(bits)
+        says = true >= a, false <= b, true == c, false == d, bits[2] != bits[3], true in (2, 3, 5, 7), false in (4, 6)
+        count += says == bits
+    return int(p.answer) == count
+
+
+def shortest_path(p):
+    grid = p.metadata["matrix"]
+    length = walk(where(grid, "*"), where(grid, "O", "#")).get(*where(grid, "#"))
+    return p.answer == "infeasible" if length is None else len(p.answer.split()) == length
+
+
+def syllogism(p):
+    texts = [p.metadata[name] for name in ("premise1", "premise2", "conclusion")]
+    statements = [re.fullmatch(r"(\w+) (.+) (are not|are) (.+)", text).groups() for text in texts]
+    names = sorted({name for statement in statements for name in statement[1::2]})
+    for sets in itertools.product([set(s) for n in (1, 2, 3) for s in itertools.combinations("abc", n)], repeat=3):
+        of = dict(zip(names, sets, strict=False))
+        truths = [
+            bool(of[a] - of[b] if "not" in verb or word == "All" else of[a] & of[b]) == (word == "Some")
+            for word, a, verb, b in statements
+        ]
+        if truths == [True, True, False]:
+            return p.answer == "No"
+    return p.answer == "Yes"
+
+
+def time_intervals(p):
+    start, end = (re.sub(r"^(?=\d\d:)", "2000-01-01 ", p.metadata[name]) for name in ("start_time", "end_time"))
+    days, clock = re.fullmatch(r"(?:(\d+) days,? ?)?(.*)", p.answer).groups()
+    parts = dict(zip(("hours", "minutes", "seconds"), map(float, clock.split(":") if clock else ()), strict=False))
+    error = datetime.fromisoformat(end) - datetime.fromisoformat(start) - timedelta(days=int(days or 0), **parts)
+    return not error
+
+
+def binary_alternation(p):
+    text = p.metadata["string"]
+    goals = [
+        goal for goal in (("01" * 600)[start : start + len(text)] for start in (0, 1)) if sorted(goal) == sorted(text)
+    ]
+    return int(p.answer) == min((sum(map(str.__ne__, goal, text)) // 2 for goal in goals), default=-1)
+
+
+SOLVERS = {
+    "ab": ab,
+    "acre": acre,
+    "basic_arithmetic": lambda p: exact(p.metadata["expression"]) == int(p.answer),
+    "binary_alternation": binary_alternation,
+    "bitwise_arithmetic": lambda p: eval(p.metadata["problem"]) == int(p.answer, 16),
+    "chain_sum": lambda p: exact(p.metadata["expression"]) == int(p.answer),
+    "count_primes": lambda p: (
+        int(p.answer) == sympy.primepi(p.metadata["end"]) - sympy.primepi(p.metadata["start"] - 1)
+    ),
+    "course_schedule": course_schedule,
+    "decimal_arithmetic": decimal_arithmetic,
+    "decimal_chain_sum": lambda p: exact(p.metadata["expression"]) == Fraction(p.answer),
+    "dice": dice,
+    "family_relationships": family,
+    "game_of_life": game_of_life,
+    "game_of_life_halting": halting,
+    "intermediate_integration": integral,
+    "isomorphic_strings": lambda p: p.answer == str(len({tuple(map(w.find, w)) for w in p.metadata["words"]}) == 1),
+    "knight_swap": knight_swap,
+    "largest_island": lambda p: (
+        int(p.answer) == max((len(walk([c], land)) for land in [where(p.metadata["grid"], 1)] for c in land), default=0)
+    ),
+    "maze": maze,
+    "polynomial_equations": polynomial_equations,
+    "propositional_logic": propositional_logic,
+    "puzzle24": lambda p: exact(p.answer) == 24,
+    "ransom_note": lambda p: p.answer == str(Counter(p.metadata["ransom_note"]) <= Counter(p.metadata["magazine"])),
+    "rotten_oranges": rotten_oranges,
+    "self_reference": self_reference,
+    "shortest_path": shortest_path,
+    "simple_integration": integral,
+    "syllogism": syllogism,
+    "time_intervals": time_intervals,
+}
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+def test_reference_answers_agree_with_an_independent_solver(name):
+    for _, problem in problems(name, 60 if FULL else 6):
+        assert SOLVERS[name](problem), f"{problem.question}\n{problem.answer}"
+
+
+def test_a_shortest_rush_hour_plan_is_right_and_needs_its_last_move():
+    for source, problem in problems("rush_hour", 4, max_moves=6, min_moves=2):
+        start = "".join(problem.metadata["board"])
+        plans, queue = {start: []}, [start]
+        for board in queue:
+            if board[17] == "A":
+                break
+            for car in sorted(set(board) - set(".x")):
+                places = [place for place, mark in enumerate(board) if mark == car]
+                stride, empty = places[1] - places[0], board.replace(car, ".")
+                for sign in 1, -1:
+                    for distance in range(sign, 5 * sign, sign):
+                        moved = [place + distance * stride for place in places]
+                        inside = all(0 <= p < 36 and (stride == 6 or p // 6 == places[0] // 6) for p in moved)
+                        if not inside or any(empty[place] != "." for place in moved):
+                            break
+                        following = "".join(car if place in moved else mark for place, mark in enumerate(empty))
+                        if following not in plans:
+                            plans[following] = [*plans[board], f"{car}{distance:+}"]
+                            queue.append(following)
+        plan = plans[board]
+        assert len(plan) == problem.metadata["min_moves"]
+        assert source.verify(" ".join(plan), problem) == source.verify(" ".join([*plan, "A+2"]), problem) == 1
+        assert source.verify(" ".join(plan[:-1]), problem) == source.verify(plan[-1], problem) == 0
