@@ -4,25 +4,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from rlmodules.episodes import Episode, Problem, Score, Turn
+from rlmodules.episodes import Score
 from rlmodules.logs import LEFT_OUT, as_json, as_jsonl, as_txt
-
-
-def decode(token_ids):
-    return "".join(map(chr, token_ids))
-
-
-def episode(*replies, metadata=None, **fields):
-    """A token is a character, and `$` ends a turn."""
-    made = Episode(Problem("task", 0, "Hi", None, metadata or {}), 0, **fields)
-    for number, reply in enumerate(replies):
-        made.messages += [{"role": "user", "content": f"cue {number}"}, {"role": "assistant", "content": reply}]
-        made.observe([0])
-        made.turns.append(Turn(len(made.token_ids), len(made.token_ids) + len(reply) + 1, advantage=number - 0.5))
-        made.token_ids += map(ord, reply + "$")
-        made.logprobs += [-1.0] * (len(reply) + 1)
-        made.trained += [True] * (len(reply) + 1)
-    return made
+from tests.logged import decode, episode
 
 
 def strict(text):
