@@ -91,8 +91,11 @@ class Wandb(Callback):
     def _check_login(self, keeper: RunKeeper) -> None:
         import wandb
 
-        mode = wandb.setup(wandb.Settings(**({"mode": self.mode} if self.mode else {}))).settings.mode
-        if mode in ("online", "run", "shared"):
+        if wandb.setup(wandb.Settings(mode=self.mode) if self.mode else None).settings.mode in (
+            "online",
+            "run",
+            "shared",
+        ):
             require(wandb.login(prompt=False), "you are not logged in. Run `wandb login`, or set WANDB_API_KEY")
 
     def _start(self, keeper: RunKeeper) -> None:

@@ -131,7 +131,7 @@ def _episode(record: Record) -> tuple[list[Record], Record]:
             reply["tokens"] = turn["end"] - turn["start"]
         if len(turns) > 1:
             reply |= {name: _short(turn[name]) for name in ("reward", "return", "advantage") if name in turn}
-    episode = {name: _short(record.get(name)) for name in ("reward", "advantage")}
+    episode: Record = {name: _short(record.get(name)) for name in ("reward", "advantage")}
     episode |= _present(record, "correct", "attempt", "player") | {"messages": messages[first:]}
     figures = record.get("reward_terms", {}) | record.get("metrics", {})
     episode["figures"] = {name: _short(value) for name, value in figures.items()}

@@ -79,7 +79,7 @@ def _settings(folder: Path) -> Settings:
 
 
 def _flat(config: dict[str, Any], prefix: str = "") -> Settings:
-    flat = {}
+    flat: Settings = {}
     for key, value in config.items():
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{key}.")

@@ -81,7 +81,7 @@ def test_the_curves_and_the_levels_are_drawn(show, tmp_path):
         "Wins": {"train": rising},
         "train/accuracy/sums": {"train/accuracy/sums": [1, 1, 1]},
     }
-    assert "Zero throughout: truncations." in texts(page, ".note")
+    assert "The same throughout: truncations 0." in texts(page, ".note")
     page.find_element("id", "smoothing").send_keys(webdriver.Keys.END)
     assert drawn(page)["Reward"][0] == {"train": [0.125, 0.25, 0.375]}
 

@@ -9,6 +9,7 @@ const EXPERIMENTS = DATA.experiments;
 const NAMES = distinct(EXPERIMENTS.flatMap((experiment) => Object.keys(experiment.lines)));
 const LEVELS = distinct(NAMES.flatMap((name) => name.match(/^\w+\/(?:accuracy|share)\/(.*level_\d+)$/)?.[1] ?? []));
 const SCOPES = distinct(LEVELS.flatMap((level) => [level, level.replace(/\/level_\d+$/, "")]));
+const LAST_STEP = Math.max(1, ...EXPERIMENTS.flatMap(({ lines }) => Object.values(lines).map(({ x }) => x.at(-1))));
 const redraws = [];
 
 const colour = (number) => COLOURS[number % COLOURS.length];
@@ -35,15 +36,16 @@ function traces(line, name, color, isValidation) {
   ];
   const mode = isValidation || line.x.length === 1 ? "lines+markers" : "lines";
   const style = { color, width: 1.6, dash: isValidation ? "dot" : "solid" };
-  const marker = { size: 7, line: { color: "#fff", width: 1 } };
-  return [...(band || []), { ...common, y: shape(line.y), name: escaped(name), mode, line: style, marker }];
+  const marker = { size: 9, maxdisplayed: 30, line: { color: "#fff", width: 1 } };
+  const layer = isValidation ? { cliponaxis: false, zorder: 1 } : { opacity: 0.75 };
+  return [...(band || []), { ...common, ...layer, y: shape(line.y), name: escaped(name), mode, line: style, marker }];
 }
 
 function chart(parent, title, data, { percent, yaxis, ...layout } = {}) {
   if (!data().length) return () => {};
   const plot = element("div", "plot");
   parent.append(element("figure", "card", element("figcaption", "", title), plot));
-  const axis = { gridcolor: "#eceef2", zerolinecolor: "#d5d9e0", automargin: true };
+  const axis = { gridcolor: "#eceef2", zerolinecolor: "#d5d9e0", automargin: true, exponentformat: "e" };
   const redraw = () =>
     Plotly.react(
       plot,
@@ -51,7 +53,7 @@ function chart(parent, title, data, { percent, yaxis, ...layout } = {}) {
       {
         font: { family: "system-ui, sans-serif", size: 11, color: "#475467" },
         margin: { l: 40, r: 14, t: 14, b: 30 },
-        xaxis: { ...axis, title: { text: "step", standoff: 4 }, zeroline: false },
+        xaxis: { ...axis, title: { text: "step", standoff: 4 }, zeroline: false, range: [-LAST_STEP / 50, LAST_STEP * 1.02] },
         yaxis: { ...axis, ...(percent && { tickformat: ".1~%", rangemode: "tozero" }), ...yaxis },
         hovermode: "x unified",
         hoverlabel: { namelength: -1 },
@@ -115,13 +117,15 @@ function lastValidationChart() {
 function detailCharts(parent) {
   const overall = NAMES.filter((name) => /^(train|val)\//.test(name) && !SCOPES.some((s) => name.endsWith(`/${s}`)));
   const rank = (metric) => (FIRST_DETAILS.findIndex((start) => metric.startsWith(start)) + 1 || Infinity);
-  const isAllZero = (metric) => compared([`train/${metric}`, `val/${metric}`]).every(({ y }) => !y.some(Boolean));
+  const values = (metric) =>
+    new Set(compared([`train/${metric}`, `val/${metric}`]).flatMap(({ y }) => y.map((v) => Number(v.toFixed(12)))));
+  const isConstant = (metric) => LAST_STEP > 1 && values(metric).size === 1;
   const metrics = distinct(overall.map((name) => name.replace(/^\w+\//, ""))).filter((m) => !HEADLINE.includes(m));
-  for (const metric of metrics.filter((m) => !isAllZero(m)).sort((a, b) => rank(a) - rank(b) || 0)) {
+  for (const metric of metrics.filter((m) => !isConstant(m)).sort((a, b) => rank(a) - rank(b) || 0)) {
     metricChart(parent, metric);
   }
-  const zeros = metrics.filter(isAllZero).map(spaced).join(", ");
-  if (zeros) parent.before(element("p", "note", `Zero throughout: ${zeros}.`));
+  const constants = metrics.filter(isConstant).map((metric) => `${spaced(metric)} ${[...values(metric)]}`);
+  if (constants.length) parent.before(element("p", "note", `The same throughout: ${constants.join(", ")}.`));
   const select = element("select", "", ...NAMES.map((name) => new Option(name, name, false, name === "time/step")));
   select.id = select.ariaLabel = "metric";
   select.addEventListener("change", chart(parent, select, () => compared([select.value])));
