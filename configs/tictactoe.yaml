@@ -14,9 +14,9 @@ data:
     name: tictactoe
     levels:
       - {opponent: random}
-  prompts_per_step: 8
-  eval_size: 512
+  prompts_per_step: 4
+  eval_size: 384
 
 trainer:
-  max_steps: 80
-  val_check_interval: 40
+  max_steps: 60
+  val_check_interval: 60

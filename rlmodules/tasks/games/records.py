@@ -81,7 +81,7 @@ def _own_game(entry: Any) -> tuple[list[str], str | None]:
     result = None if fields.get("result") is None else str(fields["result"]).strip().lower()
     if result is not None and result not in RESULTS:
         raise unknown("result", result, RESULTS)
-    return [str(move).strip() for move in fields["moves"]], result
+    return [f"{move:.15g}" if isinstance(move, float) else str(move).strip() for move in fields["moves"]], result
 
 
 def _benchmark_game(game: Game[Any], name: str, entries: list[Any]) -> tuple[list[str], str | None]:

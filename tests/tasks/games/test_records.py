@@ -27,7 +27,7 @@ def load(path):
 def test_every_layout_loads_from_a_folder(tmp_path):
     (tmp_path / "more").mkdir()
     (tmp_path / "a.json").write_text(json.dumps(WON, indent=1), encoding="utf-8-sig", newline="\r\n")
-    (tmp_path / "b.JSON").write_text(json.dumps({"named": {"Moves": ["1", "2"], "Result": "Unfinished"}}))
+    (tmp_path / "b.JSON").write_text(json.dumps({"named": {"Moves": ["1", 2.0], "Result": "Unfinished"}}))
     (tmp_path / "c.jsonl").write_text('{"moves": [1, 2, 3, 5, 4, 6, 8, 7, 9]}\n\n{"moves": []}\n')
     named = {"a_b_winner1st_1": [*BENCHMARK, *tries((1, 1, 3))], "a_b_disqualified2nd_2": BENCHMARK[:3]}
     (tmp_path / "more/d.json").write_text(json.dumps(named))
