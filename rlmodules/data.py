@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from math import ceil, inf
@@ -29,6 +30,8 @@ class ProblemData(LightningDataModule):
         task: The task and its levels.
         schedule: The curriculum: a name from `list schedules`, or a class path. Null is balanced.
         prompts_per_step: Problems per step, over all ranks.
+        oversampling: Multiplies it, to make up for the groups that model.drop_flat_groups drops.
+        shaping: An algorithm's reward terms. They are added to `task.rewards`, which wins where both name one.
         train_size: Train on a fixed pool of this many problems, shared evenly by the levels. Null is endless.
         seed: The seed of the training problems. Null takes `seed_everything`.
         eval_size: Different problems per level for validation and for testing.
@@ -61,6 +64,8 @@ class ProblemData(LightningDataModule):
         questions: str | None = None,
         output: str | None = None,
         check: bool = False,
+        oversampling: float = 1.0,
+        shaping: dict[str, Any] | None = None,
         accumulate_grad_batches: int = 1,
     ) -> None:
         super().__init__()
@@ -70,6 +75,8 @@ class ProblemData(LightningDataModule):
         require(eval_temperature >= 0, "data.eval_temperature must not be negative.")
         require(eval_temperature or eval_samples == 1, "Greedy samples are all alike: set data.eval_temperature too.")
         require(accumulate_grad_batches >= 1, "trainer.accumulate_grad_batches must be at least 1.")
+        require(1 <= oversampling < inf, "data.oversampling must be at least 1.")
+        task = replace(task, rewards=shaping | task.rewards) if shaping else task
         self.task, self.check = task, check
         self.levels = [level for part in task.parts.values() for level in part.all_levels[: part.level_count]]
         """The levels that are trained on, of all tasks."""
@@ -79,7 +86,7 @@ class ProblemData(LightningDataModule):
         )
         self.schedule = schedule or balanced()
         self.schedules = {name: deepcopy(self.schedule) if task.mix else self.schedule for name in task.parts}
-        self.problems_per_step = prompts_per_step * accumulate_grad_batches
+        self.problems_per_step = round(prompts_per_step * accumulate_grad_batches * oversampling)
         self.train_size = train_size
         self.seed = run_seed() if seed is None else seed
         self.eval_size, self.eval_seed, self.eval_batch_size = eval_size, eval_seed, eval_batch_size

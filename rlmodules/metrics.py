@@ -62,7 +62,16 @@ def episode_metrics(episodes: list[Episode], scopes: Scopes) -> Metrics:
 def group_metrics(groups: list[Group], scopes: Scopes) -> Metrics:
     drawn = [(group[0].problem.task, group[0].problem.level) for group in groups]
     shares = {f"share{scopes(*level)[-1]}": drawn.count(level) / len(groups) for level in scopes.levels}
-    return shares | {"flat_groups": fmean(map(is_flat, groups))}
+    return shares | {"flat_groups": fmean(map(is_flat, groups))} | _entropy([e for group in groups for e in group])
+
+
+def _entropy(episodes: list[Episode]) -> Metrics:
+    """A sampled token's -log p is an unbiased estimate of the entropy. It is free, and covers skipped episodes too.
+
+    The sampler's log-probs leave out the thinking budget's bias, so biased positions do not count.
+    """
+    logprobs = [e.logprobs[place] or 0.0 for e in episodes for place in e.trained_positions if not e.biases[place]]
+    return {"entropy": -fmean(logprobs)} if logprobs else {}
 
 
 class TokenMetrics(Metric):
@@ -88,7 +97,7 @@ class TokenMetrics(Metric):
         rows: dict[str, Tensor] = {}
         for level, row in zip(self.scopes.levels, self.sums, strict=True):
             rows |= {scope: rows.get(scope, 0) + row for scope in self.scopes(*level)}
-        results: dict[str, Tensor] = {}
+        results = {"loss": self.sums[:, 0].sum()}  # 0 in a step that trains on nothing
         for suffix, (loss, kl, tokens, gap, compared) in rows.items():
             if tokens:
                 results |= {f"loss{suffix}": loss, f"kl{suffix}": kl / tokens}

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from lightning import LightningModule
 from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 from torch.optim import AdamW, Optimizer
@@ -13,14 +12,14 @@ from torch.optim import AdamW, Optimizer
 from rlmodules.checkpoint_io import FORMAT_VERSION
 from rlmodules.data import ProblemData
 from rlmodules.distributed import ShardedStrategy, gather
-from rlmodules.episodes import Batch, Episode, Group, Problem
-from rlmodules.errors import RunError, require
+from rlmodules.episodes import Batch, Episode, Group, Problem, is_flat
+from rlmodules.errors import require
 from rlmodules.evaluation import results
 from rlmodules.guards import Guards
 from rlmodules.metrics import Metrics, Scopes, Stopwatch, TokenMetrics, episode_metrics, group_metrics, prefixed
-from rlmodules.objectives import KL, Advantage, ClippedRatio, GroupNormalised, KLInLoss, Loss, Tokens
+from rlmodules.objectives import KL, Advantage, ClippedRatio, GroupNormalised, KLInLoss, Loss, Objective, Tokens, Totals
 from rlmodules.objectives.credit import assign_advantages
-from rlmodules.optimisation import RateSchedule, build_optimizer, clip_gradients, rate_factor
+from rlmodules.optimisation import OptimisedModule, RateSchedule
 from rlmodules.policy import LoRA, Policy, Sampling, Thinking
 from rlmodules.policy.chat import Chat
 from rlmodules.policy.hardware import compute_dtype, out_of_memory
@@ -36,7 +35,7 @@ FILLER = Episode(Problem("", 0, "", None, {}), -1, token_ids=[0, 0], trained=[Fa
 """Has no weight. Ranks with fewer packs pass it through the model, because FSDP needs them all to take part."""
 
 
-class ReinforcementModule(LightningModule):
+class ReinforcementModule(OptimisedModule):
     """Samples episodes, scores them and updates the model.
 
     Args:
@@ -48,6 +47,8 @@ class ReinforcementModule(LightningModule):
         loss: The policy loss. Null is ClippedRatio.
         kl: Where the KL term acts. Null is KLInLoss.
         kl_coef: The weight of the KL term. 0 loads no reference.
+        entropy_coef: The weight of a bonus for the mean entropy per token.
+        drop_flat_groups: Leave groups whose rewards are all equal out of the loss and its denominators, as in DAPO.
         updates_per_step: Optimiser updates on each step's episodes.
         learning_rate: The peak rate.
         rate_schedule: How the rate decays after the warm-up.
@@ -67,7 +68,6 @@ class ReinforcementModule(LightningModule):
         gradient_clip_algorithm: As in the Trainer.
     """
 
-    policy: Policy
     evaluation_rollouts: Mapping[Any, Rollout]
     """By thinking budget. Without a sweep, the one key is None."""
 
@@ -81,6 +81,8 @@ class ReinforcementModule(LightningModule):
         loss: Loss | None = None,
         kl: KL | None = None,
         kl_coef: float = 0.0,
+        entropy_coef: float = 0.0,
+        drop_flat_groups: bool = False,
         updates_per_step: int = 1,
         learning_rate: float = 1e-6,
         rate_schedule: RateSchedule = "constant",
@@ -99,18 +101,17 @@ class ReinforcementModule(LightningModule):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        super().__init__()
-        self.automatic_optimization = False
+        options = {"lr": learning_rate, "weight_decay": weight_decay, **(optimizer_options or {})}
+        clipping = gradient_clip_val, gradient_clip_algorithm
+        super().__init__(optimizer, options, learning_rate, rate_schedule, warmup_steps, *clipping)
         self.name, self.sampling, self.thinking, self.group_size = name, sampling, thinking, group_size
         self.advantage, self.loss = advantage or GroupNormalised(), loss or ClippedRatio()
-        self.kl, self.kl_coef, self.updates_per_step = kl or KLInLoss(), kl_coef, updates_per_step
-        self.learning_rate, self.rate_schedule, self.warmup_steps = learning_rate, rate_schedule, warmup_steps
-        self.optimizer_class = optimizer
-        self.optimizer_options = {"lr": learning_rate, "weight_decay": weight_decay, **(optimizer_options or {})}
+        self.kl, self.kl_coef, self.entropy_coef = kl or KLInLoss(), kl_coef, entropy_coef
+        self.objective = Objective(self.loss, self.kl, kl_coef, entropy_coef)
+        self.drop_flat_groups, self.updates_per_step = drop_flat_groups, updates_per_step
         self.chat_options = system_prompt, prefill, chat_template_kwargs
         self.lora, self.quantization, self.fast_path = lora, quantization, fast_path
         self.tokens_per_pack, self.gradient_checkpointing = tokens_per_pack, gradient_checkpointing
-        self.gradient_clip_val, self.gradient_clip_algorithm = gradient_clip_val, gradient_clip_algorithm
         self.seed = run_seed()
         self.evaluation: Metrics = {}
         """The metrics of the latest validation or test."""
@@ -127,7 +128,8 @@ class ReinforcementModule(LightningModule):
                 groups = self._roll_out(self.rollout, batch, self.group_size, self.sampling.temperature, seed)
             episodes = [episode for group in groups for episode in group]
             self.guards.check_verifier(episodes)
-            trainable = [episode for episode in episodes if episode.trainable]
+            kept = [group for group in groups if not (self.drop_flat_groups and is_flat(group))]
+            trainable = [episode for group in kept for episode in group if episode.trainable]
             with timed("reference"):
                 if self.kl_coef:
                     self._compare_with_reference(trainable)
@@ -168,27 +170,29 @@ class ReinforcementModule(LightningModule):
             episodes[number].penalty = self.kl_coef * penalty
 
     def _learn(self, episodes: list[Episode]) -> Metrics:
-        totals = len(episodes), sum(len(episode.advantages) for episode in episodes)
-        # With no KL term, an advantage of 0 has no gradient. One episode always stays, to measure the sampler's gap.
-        packs = self._packs([e for e in episodes if self.kl_coef or any(e.advantages)] or episodes[:1])
+        totals = Totals(len(episodes), sum(len(e.advantages) for e in episodes), self.sampling.max_new_tokens)
+        # One episode stays even without a gradient, to measure the sampler's gap.
+        packs = self._packs(list(filter(self.objective.has_gradient, episodes)) or episodes[:1])
         old_logprobs: dict[int, Tensor] = {}
+        clipped = []
         for update in range(self.updates_per_step):
             for number, pack in enumerate(packs):
-                logprobs = self.policy.logprobs(pack)  # [trained tokens]
+                logprobs, entropies = self.policy.score(pack, with_entropy=self.entropy_coef > 0)  # [trained tokens]
                 if pack[0] is FILLER:
                     self.manual_backward(logprobs.sum() * 0)
                     continue
                 tokens = Tokens.of(pack, logprobs, old_logprobs.setdefault(number, logprobs.detach()))
-                losses = self.loss.weights(pack, *totals).to(logprobs.device)
-                losses = losses * (self.loss(tokens) + self.kl_coef * self.kl.loss(tokens))
+                losses = self.objective(tokens, entropies, totals)
                 self.manual_backward(losses.sum() * self.trainer.world_size)  # ranks average their gradients
                 if update == 0:
                     self.token_metrics.update(pack, tokens, losses)
+                else:
+                    clipped.append(self.loss.clipped(tokens).sum().item() / totals.tokens)
             if update == 0:
                 metrics = self.token_metrics.collect(with_kl=self.kl_coef > 0)
                 self.guards.check_gap(metrics.get("logprob_gap"))
             metrics |= self._update(last=update == self.updates_per_step - 1)
-        return metrics
+        return metrics | {"clip_fraction": sum(gather(clipped)) / self.updates_per_step}
 
     def _is_mine(self, group: int) -> bool:
         return group % self.trainer.world_size == self.global_rank
@@ -197,35 +201,6 @@ class ReinforcementModule(LightningModule):
         """This rank's share of the episodes, in as many packs as on every other rank."""
         packs = self.policy.pack([episode for episode in episodes if self._is_mine(episode.group)])
         return packs + [[FILLER]] * (max(1, *gather([len(packs)])) - len(packs))
-
-    # The optimiser
-
-    def configure_optimizers(self) -> Optimizer:
-        parameters = list(self.policy.trained_parameters().values())
-        return build_optimizer(self.optimizer_class, parameters, self.optimizer_options, self._scales_gradients)
-
-    def _update(self, last: bool) -> Metrics:
-        optimizer: Any = self.optimizers()
-        steps = int(self.trainer.estimated_stepping_batches)
-        rate = self.learning_rate * rate_factor(self.rate_schedule, self.global_step, steps, self.warmup_steps)
-        for group in optimizer.param_groups:
-            group.update(optimizer.optimizer.defaults, lr=rate)  # a checkpoint brings back its old options too
-        if last:  # Lightning counts the calls of its wrapper as steps
-            optimizer.step()
-        else:
-            self.trainer.strategy.optimizer_step(optimizer.optimizer, lambda: None)
-        optimizer.zero_grad()
-        return {"learning_rate": rate, "grad_norm": self.grad_norm}
-
-    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
-        parameters = list(self.policy.trained_parameters().values())
-        self.grad_norm = clip_gradients(parameters, self.gradient_clip_val, self.gradient_clip_algorithm)
-        if not math.isfinite(self.grad_norm) and not self._scales_gradients:
-            raise RunError(f"The gradient of step {self.global_step} is not finite. The weights were not updated.")
-
-    @property
-    def _scales_gradients(self) -> bool:
-        return getattr(self.trainer.precision_plugin, "scaler", None) is not None
 
     # Evaluation
 
@@ -262,11 +237,12 @@ class ReinforcementModule(LightningModule):
 
     def _check_settings(self) -> None:
         least = {"group_size": self.advantage.min_group_size, "updates_per_step": 1, "tokens_per_pack": 1}
-        for name, low in (least | {"kl_coef": 0, "learning_rate": 0, "warmup_steps": 0}).items():
+        for name, low in (
+            least | dict.fromkeys(["kl_coef", "entropy_coef", "learning_rate", "warmup_steps"], 0)
+        ).items():
             why = f" for {type(self.advantage).__name__}" if name == "group_size" else ""
             require(low <= getattr(self, name) < math.inf, f"model.{name} must be at least {low}{why}.")
-        require((self.gradient_clip_val or 0) >= 0, "trainer.gradient_clip_val must not be negative.")
-        require(self.gradient_clip_algorithm in (None, "norm", "value"), "gradient_clip_algorithm is norm or value.")
+        require(self.group_size > 1 or not self.drop_flat_groups, "model.drop_flat_groups: a group of one is flat.")
         require(self.optimizer_options["lr"] == self.learning_rate, "Set the rate with model.learning_rate, not lr.")
 
     @property

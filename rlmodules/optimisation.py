@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
+from lightning import LightningModule
 from torch import nn
 from torch.optim import AdamW, Optimizer
 
-from rlmodules.errors import ConfigError
+from rlmodules.errors import ConfigError, RunError, require
+from rlmodules.policy import Policy
 from rlmodules.policy.copies import whole
 
 RateSchedule = Literal["constant", "linear", "cosine"]
@@ -48,3 +50,54 @@ def clip_gradients(parameters: list[nn.Parameter], limit: float | None, algorith
     elif limit and norm > limit:
         torch._foreach_mul_(gradients, limit / (norm + 1e-6))
     return norm
+
+
+class OptimisedModule(LightningModule):
+    """Manual optimisation of a policy, with any number of updates in a step. See `ReinforcementModule`'s arguments."""
+
+    policy: Policy
+
+    def __init__(
+        self,
+        optimizer: type[Optimizer],
+        options: dict[str, Any],
+        learning_rate: float,
+        rate_schedule: RateSchedule,
+        warmup_steps: int,
+        gradient_clip_val: float | None,
+        gradient_clip_algorithm: str | None,
+    ) -> None:
+        super().__init__()
+        require((gradient_clip_val or 0) >= 0, "trainer.gradient_clip_val must not be negative.")
+        require(gradient_clip_algorithm in (None, "norm", "value"), "gradient_clip_algorithm is norm or value.")
+        self.automatic_optimization = False
+        self.optimizer_class, self.optimizer_options = optimizer, options
+        self.learning_rate, self.rate_schedule, self.warmup_steps = learning_rate, rate_schedule, warmup_steps
+        self.gradient_clip_val, self.gradient_clip_algorithm = gradient_clip_val, gradient_clip_algorithm
+
+    def configure_optimizers(self) -> Optimizer:
+        parameters = list(self.policy.trained_parameters().values())
+        return build_optimizer(self.optimizer_class, parameters, self.optimizer_options, self._scales_gradients)
+
+    def _update(self, last: bool) -> dict[str, float]:
+        optimizer: Any = self.optimizers()
+        steps = int(self.trainer.estimated_stepping_batches)
+        rate = self.learning_rate * rate_factor(self.rate_schedule, self.global_step, steps, self.warmup_steps)
+        for group in optimizer.param_groups:
+            group.update(optimizer.optimizer.defaults, lr=rate)  # a checkpoint brings back its old options too
+        if last:  # Lightning counts the calls of its wrapper as steps
+            optimizer.step()
+        else:
+            self.trainer.strategy.optimizer_step(optimizer.optimizer, lambda: None)
+        optimizer.zero_grad()
+        return {"learning_rate": rate, "grad_norm": self.grad_norm}
+
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        parameters = list(self.policy.trained_parameters().values())
+        self.grad_norm = clip_gradients(parameters, self.gradient_clip_val, self.gradient_clip_algorithm)
+        if not math.isfinite(self.grad_norm) and not self._scales_gradients:
+            raise RunError(f"The gradient of step {self.global_step} is not finite. The weights were not updated.")
+
+    @property
+    def _scales_gradients(self) -> bool:
+        return getattr(self.trainer.precision_plugin, "scaler", None) is not None

@@ -17,7 +17,7 @@ def load(folder, weights=None):
     return model
 
 
-def logprobs(model, record, temperature=1.0, budget=None):
+def distributions(model, record, temperature=1.0, budget=None):
     """Of every token but the first. `budget` is the arguments of a ThinkingBudget, used as `generate` would."""
     ids = torch.tensor([record["token_ids"]])
     logits = model(ids).logits[0, :-1]
@@ -28,7 +28,12 @@ def logprobs(model, record, temperature=1.0, budget=None):
             for place in range(turn["start"], turn["end"]):
                 bias[place - 1] = processor(ids[:, :place], torch.zeros(1, logits.shape[-1]))[0]
         logits = logits + bias
-    return (logits / temperature).log_softmax(-1).gather(-1, ids[0, 1:, None])[:, 0]
+    return (logits / temperature).log_softmax(-1)
+
+
+def logprobs(model, record, temperature=1.0, budget=None):
+    token_ids = torch.tensor(record["token_ids"][1:])
+    return distributions(model, record, temperature, budget).gather(-1, token_ids[:, None])[:, 0]
 
 
 def trained_logprobs(model, record, temperature=1.0, budget=None):

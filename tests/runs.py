@@ -22,6 +22,10 @@ SGD = f"--model.optimizer torch.optim.SGD --model.learning_rate {RATE} --trainer
 KEEP_ALL = "--callbacks.checkpoints.every_n_steps 1 --callbacks.checkpoints.keep_last null"
 
 
+def algorithm(name):
+    return f"--config {ROOT}/configs/algorithm/{name}.yaml"
+
+
 def words(flags):
     """A string of `flags` is split at spaces; a list is taken as it is."""
     return [word for part in flags for word in (part.split() if isinstance(part, str) else part)]

@@ -22,6 +22,8 @@ def noise(text):
 REWARDS = {
     "noise": lambda problem, reply: noise(reply),
     "flat": lambda problem, reply: 0.1,
+    "solved": lambda problem, reply: 1.0,
+    "coin": lambda problem, reply: float(noise(reply) < 0.5),
     "some_flat": lambda problem, reply: 0.1 if noise(problem.question) < 0.5 else noise(reply),
     "some_missing": lambda problem, reply: float("nan") if noise(reply) < 0.3 else noise(reply),
     "missing": lambda problem, reply: None,

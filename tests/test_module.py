@@ -144,10 +144,8 @@ def test_the_rate_warms_up_and_decays(fit):
     assert run.column("train/learning_rate") == pytest.approx([5e-4, 1e-3, 1e-3, 7.5e-4, 2.5e-4])
 
 
-@pytest.mark.parametrize(
-    "flags", ["", REINFORCE, "--model.lora.rank 8", "--model.lora.rank 8 --model.quantization 4bit"]
-)
-def test_a_tiny_model_learns(fit, tmp_path, flags):
+@pytest.mark.parametrize("flags", ["--model.lora.rank 8", "--model.lora.rank 8 --model.quantization 4bit"])
+def test_an_adapter_learns(fit, tmp_path, flags):
     model = tiny.save(tmp_path / "model", hidden_size=64, head_dim=16)
     settings = "--data.task.options.reward letters --model.sampling.max_new_tokens 6 --model.group_size 8"
     run = fit(flags, settings, "--model.learning_rate 0.01 --trainer.max_steps 30 --model.kl_coef 0.001", model=model)
@@ -162,26 +160,26 @@ def test_kl_0_loads_no_reference(fit):
 
 
 def test_the_sampling_copy_is_made_once_a_step_and_freed_before_the_backward_pass(fit, monkeypatch):
-    copies, make, logprobs = [], Policy.sampling_copy, Policy.logprobs
+    copies, make, score = [], Policy.sampling_copy, Policy.score
 
     def watched_copy(self):
         model = make(self)
         copies.append([weakref.ref(module) for module in model.modules()])
         return model
 
-    def watched_logprobs(self, pack):
+    def watched_score(self, pack, **options):
         assert not any(module() for module in copies[-1])
-        return logprobs(self, pack)
+        return score(self, pack, **options)
 
     monkeypatch.setattr(Policy, "sampling_copy", watched_copy)
-    monkeypatch.setattr(Policy, "logprobs", watched_logprobs)
+    monkeypatch.setattr(Policy, "score", watched_score)
     fit("--trainer.limit_val_batches 0 --model.sampling.batch_size 4")
     assert len(copies) == 2
 
 
 def test_a_sustained_gap_stops_the_run(fit, monkeypatch):
-    logprobs = Policy.logprobs
-    monkeypatch.setattr(Policy, "logprobs", lambda self, pack: logprobs(self, pack) - 0.1)
+    score = Policy.score
+    monkeypatch.setattr(Policy, "score", lambda self, pack, **_: [values - 0.1 for values in score(self, pack)])
     with pytest.raises(RunError, match=r"logprob_gap was above 0\.02 for 3 steps"):
         fit("--trainer.max_steps 4")
 
@@ -204,9 +202,9 @@ def test_the_gap_does_not_stop_a_healthy_run(fit, tmp_path, architecture, flags)
 
 @pytest.mark.parametrize(
     ("method", "advice"),
-    [("sampling_copy", "sampling.*model.sampling.batch_size"), ("logprobs", "training.*model.tokens_per_pack")],
+    [("sampling_copy", "sampling.*model.sampling.batch_size"), ("score", "training.*model.tokens_per_pack")],
 )
 def test_running_out_of_memory_names_the_settings_to_lower(fit, monkeypatch, method, advice):
-    monkeypatch.setattr(Policy, method, lambda *args: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(Policy, method, lambda *args, **options: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(RunError, match=f"Out of memory while {advice}"):
         fit()

@@ -68,9 +68,15 @@ class gaussian(Schedule):
 
     def probabilities(self, step: int, steps: int, levels: int) -> list[float]:
         floor = 2 / (levels * (levels + 1)) if self.min_prob is None else self.min_prob
-        require(0 <= levels * floor <= 1, f"data.schedule.min_prob ({floor}) must be from 0 to 1/{levels} levels.")
         centre = (levels - 1) * (step / steps) ** self.mu_exp
         distances = [(level - centre) ** 2 for level in range(levels)]
         # Relative to the nearest level, or a small sigma would round every weight to 0.
         weights = [math.exp((min(distances) - distance) / self.sigma / self.sigma / 2) for distance in distances]
-        return [floor + (1 - levels * floor) * weight / sum(weights) for weight in weights]
+        return with_floor(weights, floor)
+
+
+def with_floor(weights: list[float], floor: float) -> list[float]:
+    """Every level gets the probability `floor`, and the rest is shared out by weight."""
+    levels = len(weights)
+    require(0 <= levels * floor <= 1, f"data.schedule.min_prob ({floor}) must be from 0 to 1/{levels} levels.")
+    return [floor + (1 - levels * floor) * weight / sum(weights) for weight in weights]

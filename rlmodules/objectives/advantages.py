@@ -20,6 +20,11 @@ def centred(rewards: Tensor) -> Tensor:
     return shifted - shifted.nanmean(dim=-1, keepdim=True)
 
 
+def _others(rewards: Tensor) -> Tensor:
+    """How many other episodes of each row have a reward, and at least 1."""
+    return (rewards.isfinite().sum(dim=-1, keepdim=True) - 1).clamp(min=1)
+
+
 class GroupNormalised(Advantage):
     """GRPO (DeepSeekMath, arXiv 2402.03300): (r - group mean) / (group sample std + 1e-4)."""
 
@@ -27,9 +32,27 @@ class GroupNormalised(Advantage):
 
     def __call__(self, rewards: Tensor) -> Tensor:
         deviations = centred(rewards)
-        others = (rewards.isfinite().sum(dim=-1, keepdim=True) - 1).clamp(min=1)
-        std = (deviations.square().nansum(dim=-1, keepdim=True) / others).sqrt()
+        std = (deviations.square().nansum(dim=-1, keepdim=True) / _others(rewards)).sqrt()
         return deviations / (std + 1e-4)
+
+
+class GroupCentred(Advantage):
+    """Dr. GRPO (arXiv 2503.20783): r - group mean."""
+
+    min_group_size = 2
+
+    def __call__(self, rewards: Tensor) -> Tensor:
+        return centred(rewards)
+
+
+class LeaveOneOut(Advantage):
+    """RLOO (arXiv 2402.14740): r minus the mean of the group's other episodes."""
+
+    min_group_size = 2
+
+    def __call__(self, rewards: Tensor) -> Tensor:
+        others = _others(rewards)
+        return centred(rewards) * (others + 1) / others
 
 
 class BatchCentred(Advantage):

@@ -33,7 +33,14 @@ class KLInLoss(KL):
 
 
 class KLInReward(KL):
-    """k1, averaged over the episode's trained tokens."""
+    """k1, averaged over the episode's trained tokens.
+
+    Args:
+        summed: Take the sum, which is the KL of whole episodes, as in RLOO.
+    """
+
+    def __init__(self, summed: bool = False) -> None:
+        self.reduce = torch.sum if summed else torch.mean
 
     def penalties(self, logprobs: Callable[[], Sequence[Tensor]], reference: Sequence[Tensor]) -> list[float]:
-        return [(ours - theirs).mean().item() for ours, theirs in zip(logprobs(), reference, strict=True)]
+        return [self.reduce(ours - theirs).item() for ours, theirs in zip(logprobs(), reference, strict=True)]

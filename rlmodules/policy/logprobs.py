@@ -14,6 +14,7 @@ from torch import Tensor
 from rlmodules.policy.bias import SparseBias
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**26}  # a CPU's chunk should stay in its cache
+LOWEST = -1e20  # stands in for a ban's -inf where that would be multiplied by 0
 
 
 @dataclass
@@ -24,10 +25,14 @@ class Targets:
     token_ids: Tensor
     bias: SparseBias | None
     temperature: float
+    with_entropy: bool = False
 
 
-def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: torch.dtype) -> Tensor:
-    """log_softmax((hidden @ weight.T + bias) / temperature) at the targets, with the matmuls in `dtype`."""
+def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """log_softmax((hidden @ weight.T + bias) / temperature) at the targets, with the matmuls in `dtype`.
+
+    The second result is the entropy of each target's distribution, or 0 unless `targets.with_entropy`.
+    """
     with torch.autocast(hidden.device.type, enabled=False):
         return _Logprobs.apply(hidden.to(dtype), weight, targets)
 
@@ -53,29 +58,42 @@ def _chunks(hidden: Tensor, weight: Tensor, targets: Targets) -> Iterator[tuple[
 
 class _Logprobs(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets) -> Tensor:
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
         picked = hidden.new_empty(len(targets.rows), dtype=torch.float32)
-        normaliser = hidden.new_full((len(hidden),), -math.inf, dtype=torch.float32)
+        normaliser = hidden.new_full((len(hidden),), LOWEST, dtype=torch.float32)
+        entropy = torch.zeros_like(normaliser)
         for span, _, scores, members in _chunks(hidden, weight, targets):
             picked[members] = scores[targets.rows[members], targets.token_ids[members] - span.start]
-            peak = scores.amax(dim=-1).clamp(min=-1e30)  # a slice may be banned whole
-            normaliser = normaliser.logaddexp(scores.sub_(peak[:, None]).exp_().sum(dim=-1).log() + peak)
-        ctx.save_for_backward(hidden, weight, normaliser)
+            peak = scores.amax(dim=-1).clamp(min=LOWEST)  # a slice may be banned whole
+            scores.sub_(peak[:, None])
+            odds = scores.exp() if targets.with_entropy else scores.exp_()
+            mass, before = odds.sum(dim=-1), normaliser
+            normaliser = normaliser.logaddexp(mass.log() + peak)
+            if targets.with_entropy:  # -sum p log p of the earlier slices and of this one, under the new normaliser
+                old, new = before - normaliser, peak - normaliser
+                within = scores.clamp_(min=LOWEST).mul_(odds).sum(dim=-1)
+                entropy = old.exp() * (entropy - old) - new.exp() * (within + new * mass)
+        ctx.save_for_backward(hidden, weight, normaliser, entropy)
         ctx.targets = targets
-        return picked - normaliser[targets.rows]
+        return picked - normaliser[targets.rows], entropy[targets.rows]
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        hidden, weight, normaliser = ctx.saved_tensors
+    def backward(ctx: Any, grad: Tensor, entropy_grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        hidden, weight, normaliser, entropy = ctx.saved_tensors
         targets = ctx.targets
         grad = grad / targets.temperature
         row_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, grad)
+        spread_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, entropy_grad / targets.temperature)
         hidden_grad = torch.zeros_like(hidden, dtype=torch.float32)
         weight_grad = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
         with torch.autocast(hidden.device.type, enabled=False):
             for span, part, scores, members in _chunks(hidden, weight, targets):
-                # d log p(y) / d scores = onehot(y) - softmax(scores)
-                scores.sub_(normaliser[:, None]).exp_().mul_(row_grad[:, None])
+                # d log p(y) / d scores = onehot(y) - p, and d entropy / d scores = -p (log p + entropy)
+                factor = row_grad[:, None]
+                scores.sub_(normaliser[:, None])
+                if targets.with_entropy:
+                    factor = scores.clamp(min=LOWEST).add_(entropy[:, None]).mul_(spread_grad[:, None]).add_(factor)
+                scores.exp_().mul_(factor)
                 places = targets.rows[members] * len(part) + targets.token_ids[members] - span.start
                 scores.view(-1).index_add_(0, places, grad[members])
                 scores_grad = scores.to(hidden.dtype)

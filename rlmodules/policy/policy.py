@@ -78,15 +78,18 @@ class Policy(nn.Module):
     def pack(self, episodes: list[Episode]) -> list[Pack]:
         return self.scorer.split(episodes, self.tokens_per_pack)
 
+    def score(self, pack: Pack, with_entropy: bool = False) -> tuple[Tensor, Tensor]:
+        """The log-probs and the entropies, which are 0 unless asked for. Both are [trained tokens]."""
+        return self.scorer(pack, with_entropy)
+
     def logprobs(self, pack: Pack) -> Tensor:
-        """[trained tokens]"""
-        return self.scorer(pack)
+        return self.score(pack)[0]
 
     @torch.no_grad()
     def reference_logprobs(self, pack: Pack) -> Tensor:
         """[trained tokens], under the model as it was at the start."""
         with starting_adapter(self.model) if self.peft else nullcontext():
-            return (self.reference or self.scorer)(pack)
+            return (self.reference or self.scorer)(pack)[0]
 
     @torch.no_grad()
     def sampling_copy(self) -> Any:

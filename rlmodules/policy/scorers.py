@@ -11,7 +11,7 @@ from rlmodules.episodes import Episode
 from rlmodules.policy.attention import TreeLayout
 from rlmodules.policy.bias import SparseBias
 from rlmodules.policy.hardware import autocast
-from rlmodules.policy.logprobs import Targets, chunked_logprobs
+from rlmodules.policy.logprobs import LOWEST, Targets, chunked_logprobs
 from rlmodules.policy.tree import Tree, split_into_trees
 
 Pack = list[Episode]
@@ -34,13 +34,16 @@ class Scorer(nn.Module, ABC):
     def split(self, episodes: list[Episode], tokens_per_pack: int) -> list[Pack]: ...
 
     @abstractmethod
-    def logprobs(self, pack: Pack, device: torch.device) -> Tensor: ...
+    def logprobs(self, pack: Pack, device: torch.device, with_entropy: bool) -> tuple[Tensor, Tensor]: ...
 
-    def forward(self, pack: Pack) -> Tensor:
-        """The log-prob of each trained token, episode after episode, under the distribution that sampled it."""
+    def forward(self, pack: Pack, with_entropy: bool = False) -> tuple[Tensor, Tensor]:
+        """The log-prob of each trained token, episode after episode, under the distribution that sampled it.
+
+        The second result is that distribution's entropy, or 0 unless it is asked for.
+        """
         device = self.model.get_input_embeddings().weight.device
         with autocast(device, self.dtype):
-            return self.logprobs(pack, device)
+            return self.logprobs(pack, device, with_entropy)
 
     def _targets(self, pack: Pack, paths: list[np.ndarray], device: torch.device) -> tuple[Tensor, Targets]:
         """The distinct nodes that predict a trained token, and what they predict. `paths` gives each token's node."""
@@ -57,9 +60,10 @@ class TreeScorer(Scorer):
     def split(self, episodes: list[Episode], tokens_per_pack: int) -> list[Pack]:
         return [[episodes[number] for number in tree] for tree in split_into_trees(_inputs(episodes), tokens_per_pack)]
 
-    def logprobs(self, pack: Pack, device: torch.device) -> Tensor:
+    def logprobs(self, pack: Pack, device: torch.device, with_entropy: bool) -> tuple[Tensor, Tensor]:
         tree = Tree.of(_inputs(pack))
         nodes, targets = self._targets(pack, tree.paths, device)
+        targets.with_entropy = with_entropy
         hidden = TreeLayout(tree, device).run(self.model).index_select(0, nodes)
         return chunked_logprobs(hidden, self.model.get_output_embeddings().weight, targets, self.dtype)
 
@@ -75,11 +79,15 @@ class StockScorer(Scorer):
             packs[-1].append(episode)
         return packs
 
-    def logprobs(self, pack: Pack, device: torch.device) -> Tensor:
+    def logprobs(self, pack: Pack, device: torch.device, with_entropy: bool) -> tuple[Tensor, Tensor]:
         input_ids = nn.utils.rnn.pad_sequence([torch.tensor(row) for row in _inputs(pack)], batch_first=True)
         nodes, targets = self._targets(pack, list(np.arange(input_ids.numel()).reshape(input_ids.shape)), device)
         logits = self.model(input_ids=input_ids.to(device), use_cache=False).logits
         logits = logits.flatten(0, 1).index_select(0, nodes).float()
         if bias := targets.bias:
             logits = logits.index_put((bias.rows, bias.token_ids), bias.values, accumulate=True)
-        return (logits / self.temperature).log_softmax(dim=-1)[targets.rows, targets.token_ids]
+        logprobs = (logits / self.temperature).log_softmax(dim=-1)
+        picked = logprobs[targets.rows, targets.token_ids]
+        if not with_entropy:
+            return picked, torch.zeros_like(picked)
+        return picked, -(logprobs.exp() * logprobs.clamp(min=LOWEST)).sum(dim=-1)[targets.rows]

@@ -1,5 +1,6 @@
 import math
 
+import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -8,24 +9,28 @@ from rlmodules.policy.bias import SparseBias
 from rlmodules.policy.logprobs import Targets, chunked_logprobs
 
 
-def test_values_and_gradients_equal_log_softmax(monkeypatch):
+@pytest.mark.parametrize("with_entropy", [False, True])
+def test_values_and_gradients_equal_log_softmax(monkeypatch, with_entropy):
     monkeypatch.setitem(logprobs.CHUNK_LOGITS, "cpu", 64 * 6)
     torch.manual_seed(0)
     hidden, weight = torch.randn(6, 8, requires_grad=True), torch.randn(200, 8, requires_grad=True)
     rows, token_ids = torch.tensor([0, 1, 1, 1, 2, 5]), torch.tensor([70, 3, 199, 199, 64, 63])
     biases = [dict.fromkeys(range(64), -math.inf), {199: 2.0, 5: -math.inf}, None, None, None, {0: 1.0}]
     dense = torch.tensor([[(bias or {}).get(token, 0.0) for token in range(200)] for bias in biases])
-    targets = Targets(rows, token_ids, SparseBias.of(biases, "cpu"), 0.7)
+    targets = Targets(rows, token_ids, SparseBias.of(biases, "cpu"), 0.7, with_entropy)
     ours = chunked_logprobs(hidden, weight, targets, torch.float32)
-    expected = ((hidden @ weight.T + dense) / 0.7).log_softmax(-1)[rows, token_ids]
+    scores = (hidden @ weight.T + dense) / 0.7
+    entropies = torch.stack([torch.distributions.Categorical(logits=row[row.isfinite()]).entropy() for row in scores])
+    expected = scores.log_softmax(-1)[rows, token_ids], entropies[rows] * with_entropy
     torch.testing.assert_close(ours, expected)
-    upstream = torch.randn(6)
+    upstream = torch.randn(6), torch.randn(6)
     torch.testing.assert_close(
         *(torch.autograd.grad(result, (hidden, weight), upstream) for result in (ours, expected))
     )
 
 
-def test_memory_is_bounded_by_the_chunk_with_a_vocabulary_of_150000():
+@pytest.mark.parametrize("with_entropy", [False, True])
+def test_memory_is_bounded_by_the_chunk_with_a_vocabulary_of_150000(with_entropy):
     class Largest(TorchDispatchMode):
         size = 0
 
@@ -35,8 +40,8 @@ def test_memory_is_bounded_by_the_chunk_with_a_vocabulary_of_150000():
             return result
 
     hidden, weight = torch.randn(1000, 4, requires_grad=True), torch.randn(150_000, 4, requires_grad=True)
-    targets, saved = Targets(torch.arange(1000), torch.randint(150_000, (1000,)), None, 1.0), []
+    targets, saved = Targets(torch.arange(1000), torch.randint(150_000, (1000,)), None, 1.0, with_entropy), []
     with Largest() as largest, torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
-        chunked_logprobs(hidden, weight, targets, torch.float32).sum().backward()
+        sum(chunked_logprobs(hidden, weight, targets, torch.float32)).sum().backward()
     assert 0 < largest.size <= logprobs.CHUNK_LOGITS["cpu"] < 1000 * 150_000 / 100
     assert sum(tensor.numel() for tensor in saved) < 1.1 * weight.numel()
