@@ -52,7 +52,7 @@ class Wandb(Callback):
         callbacks = trainer.callbacks  # type: ignore[attr-defined]
         is_last = self is [callback for callback in callbacks if isinstance(callback, Wandb)][-1]
         self.keeper = next((callback for callback in callbacks if isinstance(callback, RunKeeper) and is_last), None)
-        self._on_rank_zero(trainer, self._check_login)
+        self._on_rank_zero(trainer, self._connect)
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         """Not before the model has loaded, so that a mistake in the config leaves no empty run behind."""
@@ -88,9 +88,12 @@ class Wandb(Callback):
         if failure := trainer.strategy.broadcast(failure):
             raise ConfigError(failure)
 
-    def _check_login(self, keeper: RunKeeper) -> None:
+    def _connect(self, keeper: RunKeeper) -> None:
         import wandb
 
+        if "WANDB_DATA_DIR" not in os.environ:  # where tables wait for their upload: by default in the home folder
+            os.environ["WANDB_DATA_DIR"] = str(keeper.run.folder.absolute() / RUN_ID.parent)
+            self.environment.callback(os.environ.pop, "WANDB_DATA_DIR")
         if wandb.setup(wandb.Settings(mode=self.mode) if self.mode else None).settings.mode in (
             "online",
             "run",
@@ -104,9 +107,6 @@ class Wandb(Callback):
         folder = keeper.run.folder.absolute()
         if keeper.run.is_new or not (folder / RUN_ID).exists():
             files.write_text(folder / RUN_ID, token_hex(8))
-        if "WANDB_DATA_DIR" not in os.environ:  # where tables wait for their upload: by default in the home folder
-            os.environ["WANDB_DATA_DIR"] = str(folder / RUN_ID.parent)
-            self.environment.callback(os.environ.pop, "WANDB_DATA_DIR")
         defaults: dict[str, Any] = {
             "project": self.project or os.environ.get("WANDB_PROJECT", "rlmodules"),
             "name": os.environ.get("WANDB_NAME", folder.name),

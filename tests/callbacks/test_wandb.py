@@ -104,7 +104,7 @@ def test_no_login_is_an_error_before_the_model_is_looked_for(fit, tmp_path, monk
     monkeypatch.delenv("WANDB_MODE")
     with pytest.raises(ConfigError, match=r"not logged in\. Run `wandb login`.*WANDB_MODE=offline"):
         fit(WANDB, model=str(tmp_path / "no-model"), folder=tmp_path / "run")
-    assert not (tmp_path / "run").exists()
+    assert not (tmp_path / "run").exists() and "WANDB_DATA_DIR" not in os.environ
 
 
 def test_a_command_with_no_run_folder_needs_no_login(fit, monkeypatch):
