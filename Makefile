@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: train test benchmark
+.PHONY: train test benchmark gpu
 
 train: .venv/installed
 	$(BIN)/python main.py fit --config configs/countdown.yaml $(ARGS)
@@ -14,11 +14,16 @@ test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 benchmark: .venv/installed
-	$(INSTALL) '.[benchmark]'
 	$(BIN)/python -m benchmarks.step $(ARGS)
+
+gpu: .venv/installed
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no GPU")'
+	HF_HUB_OFFLINE=1 $(BIN)/pytest tests/test_gpu.py
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.step --workloads '[qwen2.5-1.5b, qwen3-4b]' \
+		--flags=--model.tokens_per_pack=4096 $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev,benchmark]'
 	touch $@

@@ -7,16 +7,23 @@ import platform
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 from statistics import fmean, median
+from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from jsonargparse import auto_cli
 
+from benchmarks import limits
+from benchmarks.shapes import SHAPES, save_random
 from benchmarks.trainers import Result, TRLSettings, run_ours, run_trl
-from benchmarks.workload import Workload
+from benchmarks.workload import WORKLOADS, Workload
+from rlmodules.errors import unknown
 from rlmodules.policy.hardware import best_precision
+
+T = TypeVar("T")
 
 PATIENCE = 1.15  # a trial is stopped once it takes this many times the best one
 
@@ -26,7 +33,7 @@ def _quiet() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
-def isolated(function: Callable[..., Result], *args: Any, timeout: float | None = None) -> Result:
+def isolated(function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
     """Run in a fresh process, so that its peak memory is its own."""
     with multiprocessing.get_context("spawn").Pool(1, _quiet) as pool:
         return pool.apply_async(function, args).get(timeout)
@@ -85,27 +92,56 @@ def show(name: str, result: Result) -> None:
     )
 
 
-def main(workload: Workload, steps: int = 3, trl: TRLSettings | None = None, flags: str = "") -> None:
+def compare(workload: Workload, steps: int, trl: TRLSettings | None, flags: list[str]) -> None:
+    if workload.turns == 1:
+        trl = trl or Search(workload).run()
+    ours = isolated(run_ours, workload, steps + 1, flags)
+    show("rlmodules", ours)
+    least = isolated(limits.measure, workload, ours)
+    shares = ", ".join(f"{phase} {seconds / ours.phases[phase]:.0%}" for phase, seconds in least.seconds.items())
+    print(
+        f"  {ours.distinct_tokens:.0f} distinct tokens, {ours.sampled_tokens:.0f} of them sampled. At "
+        f"{least.flops / 1e9:.0f} GFLOP/s and {least.bandwidth / 1e9:.0f} GB/s the linear layers need "
+        f"{sum(least.seconds.values()):.1f} s. Share of that limit: {shares}",
+        flush=True,
+    )
+    if workload.turns == 1:
+        rival, theirs = f"TRL with {trl}", isolated(run_trl, workload, steps + 1, trl)
+    else:
+        rival, theirs = "the stock path", isolated(run_ours, workload, steps + 1, [*flags, "--model.fast_path=false"])
+    show(rival, theirs)
+    ratio = median(theirs.seconds[1:]) / median(ours.seconds[1:])
+    print(f"{ratio:.2f}x as fast as {rival}, in {ours.peak_bytes / theirs.peak_bytes:.0%} of its memory", flush=True)
+
+
+def main(
+    workloads: list[str] | None = None,
+    change: dict[str, Any] | None = None,
+    steps: int = 3,
+    trl: TRLSettings | None = None,
+    flags: str = "",
+) -> None:
     """Time our step and TRL's, one after the other, on the same prompts.
 
     Args:
-        workload: The model and the sizes.
+        workloads: Names from benchmarks/workload.py. Null is `standard`.
+        change: Options of `Workload` to set in each, such as `--change.prompts 40`.
         steps: Timed steps, after one of warm-up.
         trl: Use these settings for TRL, and skip the search for its fastest.
         flags: More flags for our `fit`. Without them it runs on its defaults.
     """
+    for name in set(workloads or ()) - WORKLOADS.keys():
+        raise SystemExit(unknown("workload", name, WORKLOADS))
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} CPU threads"
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "trl"))
-    print(f"{workload}\n{device} ({platform.machine()}), {packages}", flush=True)
-    trl = trl or Search(workload).run()
-    ours = isolated(run_ours, workload, steps + 1, flags.split())
-    show("rlmodules", ours)
-    theirs = isolated(run_trl, workload, steps + 1, trl)
-    show("TRL", theirs)
-    print(
-        f"{median(theirs.seconds[1:]) / median(ours.seconds[1:]):.2f}x as fast as TRL with {trl}, "
-        f"in {ours.peak_bytes / theirs.peak_bytes:.0%} of its memory"
-    )
+    print(f"{device} ({platform.machine()}), {packages}")
+    for name in workloads or ["standard"]:
+        workload = replace(WORKLOADS[name], **change or {})
+        print(f"\n{name}: {workload}", flush=True)
+        with TemporaryDirectory() as folder:
+            if workload.model in SHAPES:
+                workload = replace(workload, model=isolated(save_random, SHAPES[workload.model], Path(folder)))
+            compare(workload, steps, trl, flags.split())
 
 
 if __name__ == "__main__":

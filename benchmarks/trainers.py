@@ -5,8 +5,9 @@ import json
 import resource
 import sys
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from pathlib import Path
+from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 import torch
 
 from benchmarks.workload import Workload, reward
+from rlmodules.episodes import Batch, Episode, Message, Problem, Score
 
 LEARNING_RATE = 1e-6
 
@@ -45,6 +47,11 @@ class Result:
     peak_bytes: int
     precision: str
     phases: dict[str, float]
+    """The median seconds of each, after the warm-up."""
+    distinct_tokens: float = 0
+    """This and the next two are means over our timed steps."""
+    sampled_tokens: float = 0
+    decoding_steps: float = 0
 
 
 class Clock:
@@ -73,7 +80,6 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
 
     from rlmodules.cli import CLI
     from rlmodules.envs import Brief, SingleTurn
-    from rlmodules.episodes import Batch, Message, Problem, Score
     from rlmodules.tasks import TASKS, Source
 
     @TASKS.register("benchmark")
@@ -93,18 +99,33 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
         def start(self) -> list[Message]:
             return [{"role": "user", "content": self.brief.problem.question}]
 
-        def step(self, reply: str) -> Score:
-            return Score(False, reward(reply))
+        replies: tuple[str, ...] = ()
+
+        def step(self, reply: str) -> Any:
+            self.replies += (reply,)
+            if len(self.replies) < workload.turns:
+                return workload.observation(reply)
+            return Score(False, reward("".join(self.replies)))
 
     questions = [workload.question(number) for number in range(steps * workload.prompts)]
     problems = [Problem("benchmark", 0, question, None, {}) for question in questions]
-    clock = Clock()
+    workload.observation("")  # tokenises, which threads must not do side by side
+    clock, played = Clock(), []
+
+    def start(trainer: Any, module: Any) -> None:
+        if workload.exact:
+            module.policy.end_ids = ()
+        clock.tick()
+
+    def end_step(trainer: Any, module: Any, outputs: Any, *args: Any) -> None:
+        played.append(outputs["episodes"])
+        clock.tick()
 
     class TimedCLI(CLI):
         def before_fit(self) -> None:
             size = workload.prompts
             self.datamodule.draw = lambda step, steps: Batch(problems[step * size : (step + 1) * size])
-            self.trainer.callbacks.append(LambdaCallback(on_train_start=clock.tick, on_train_batch_end=clock.tick))  # type: ignore[attr-defined]
+            self.trainer.callbacks.append(LambdaCallback(on_train_start=start, on_train_batch_end=end_step))  # type: ignore[attr-defined]
 
     with TemporaryDirectory() as folder:
         config = {
@@ -114,6 +135,7 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
                 "kl_coef": workload.kl_coef,
                 "learning_rate": LEARNING_RATE,
                 "thinking": None,
+                "lora": workload.lora_rank and {"rank": workload.lora_rank},
                 "sampling": {"max_new_tokens": workload.new_tokens},
             },
             "data": {"task": {"name": "benchmark"}, "prompts_per_step": workload.prompts},
@@ -124,13 +146,24 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
         precision = TimedCLI().trainer.precision
         with Path(folder, "metrics.csv").open() as file:
             rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
-    phases = {phase: rows[-1][f"time/{phase}"] for phase in ("rollout", "reference", "update")}
+    phases = {phase: median(row[f"time/{phase}"] for row in rows[1:]) for phase in ("rollout", "reference", "update")}
+    counts = map(fmean, zip(*map(_counts, played[1:]), strict=True))
     flat = max(row["train/flat_groups"] for row in rows)
-    return Result(clock.seconds, [row["train/tokens"] for row in rows], flat, peak_bytes(), precision, phases)
+    return Result(clock.seconds, [row["train/tokens"] for row in rows], flat, peak_bytes(), precision, phases, *counts)
+
+
+def _counts(episodes: list[Episode]) -> tuple[int, int, int]:
+    """Distinct tokens, sampled tokens, and passes of the decoder."""
+    from rlmodules.policy.tree import Tree
+
+    lengths = [[turn.end - turn.start for turn in episode.turns] for episode in episodes]
+    distinct = len(Tree.of([episode.token_ids[:-1] for episode in episodes]).ends)
+    return distinct, sum(map(sum, lengths)), sum(map(max, zip_longest(*lengths, fillvalue=0)))
 
 
 def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
     from datasets import Dataset
+    from peft import LoraConfig
     from transformers import TrainerCallback
     from trl import GRPOConfig, GRPOTrainer
 
@@ -154,6 +187,7 @@ def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
             gradient_accumulation_steps=workload.prompts * workload.group_size // settings.micro_batch,
             num_generations=workload.group_size,
             max_completion_length=workload.new_tokens,
+            generation_kwargs={"min_new_tokens": workload.new_tokens} if workload.exact else None,
             beta=workload.kl_coef,
             loss_type="grpo",
             learning_rate=LEARNING_RATE,
@@ -164,9 +198,28 @@ def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
             report_to="none",
         )
         dataset = Dataset.from_dict({"prompt": prompts})
-        trainer = GRPOTrainer(workload.model, synthetic, config, dataset, callbacks=[timer])
+        rank = workload.lora_rank
+        lora = (
+            LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+            if rank
+            else None
+        )
+        trainer: Any = GRPOTrainer(workload.model, synthetic, config, dataset, callbacks=[timer], peft_config=lora)
+        sampling, generate = Clock(), trainer._generate
+
+        def timed_generate(*args: Any, **kwargs: Any) -> Any:
+            sampling.tick()
+            generated = generate(*args, **kwargs)
+            sampling.tick()
+            return generated
+
+        trainer._generate = timed_generate
         trainer.train()
     rows = [row for row in trainer.state.log_history if "completions/mean_length" in row]
     flat = max(row["frac_reward_zero_std"] for row in rows)
     lengths = [row["completions/mean_length"] for row in rows]
-    return Result(clock.seconds, lengths, flat, peak_bytes(), settings.precision, {})
+    if workload.exact and min(lengths) < workload.new_tokens:
+        raise ValueError("its replies end early")
+    rollout = median(sampling.seconds[2::2] or sampling.seconds)
+    phases = {"rollout": rollout, "reference and update": median(clock.seconds[1:] or clock.seconds) - rollout}
+    return Result(clock.seconds, lengths, flat, peak_bytes(), settings.precision, phases)

@@ -25,7 +25,7 @@ IDENTITY = (*WEIGHTS, "model.optimizer", "data.task", "data.train_size", "data.s
 """A checkpoint's state means something else when one of these changes. Any other override takes effect on resume."""
 
 # What a run computes does not depend on where it runs, so these stay out of its name.
-_MEMORY_OPTIONS = ("tokens_per_pack", "gradient_checkpointing", "batch_size", "timeout", "memory_gb")
+_MEMORY_OPTIONS = ("tokens_per_pack", "gradient_checkpointing", "batch_size", "static_shapes", "timeout", "memory_gb")
 _TRAINER_OPTIONS = ("max_steps", "max_epochs", "accumulate_grad_batches", "gradient_clip_val")
 
 

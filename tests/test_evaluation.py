@@ -1,5 +1,5 @@
 import json
-from itertools import combinations
+from itertools import combinations, product
 from random import Random
 from statistics import fmean
 
@@ -31,8 +31,9 @@ def episodes(run, entry):
 
 
 def test_pass_at_k_matches_brute_force():
-    for n, right, k in ((n, c, k) for n in range(1, 9) for c in range(n + 1) for k in range(1, n + 1)):
-        assert pass_at_k(n, right, k) == pytest.approx(brute_force([True] * right + [False] * (n - right), k))
+    for n in range(1, 9):
+        for right, k in product(range(n + 1), range(1, n + 1)):
+            assert pass_at_k(n, right, k) == pytest.approx(brute_force([True] * right + [False] * (n - right), k))
 
 
 @pytest.mark.parametrize("truth", [0.03, 0.3, 0.9])

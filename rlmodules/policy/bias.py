@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rlmodules.episodes import Bias
+from rlmodules.policy.hardware import upload
 
 
 class SparseBias(NamedTuple):
@@ -21,4 +22,4 @@ class SparseBias(NamedTuple):
         entries = [(row, *entry) for row, bias in enumerate(biases) if bias for entry in bias.items()]
         if not entries:
             return None
-        return SparseBias(*(torch.tensor(column, device=device) for column in zip(*entries, strict=True)))
+        return SparseBias(*(upload(column, device) for column in zip(*entries, strict=True)))

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from rlmodules.policy.attention import Layout, TreeLayout
+from rlmodules.policy.hardware import upload
 from rlmodules.policy.tree import Tree, common_prefix
 
 TRUNK, PROMPT, OWN = range(3)
@@ -30,9 +31,12 @@ class Cache:
         self.cells = len(self.prompts) * self.rows
         self.trunk = common_prefix(min(self.prompts), max(self.prompts))
         self.prompt_lengths = np.array([len(prompt) for prompt in self.prompts])
-        self.lengths = self.prompt_lengths[self.prompt_of]
+        self.starts = self.prompt_lengths[self.prompt_of]
+        self.lengths = self.starts.copy()
         """How many tokens of each slot's episode have been through the model."""
         self.capacity = 0
+        self.slot_table = self.tensor(np.stack([self.cell_of, self.starts]))
+        self.cell_starts = self.tensor(self.prompt_lengths.repeat(self.rows))
         self.layers: dict[nn.Module, list[list[Tensor]]] = {}
         """Per layer: the keys and the values, each as three tiers of [kv heads, owners, tokens, head size]."""
 
@@ -56,7 +60,7 @@ class Cache:
             self.capacity = capacity
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return upload(array, self.device)
 
 
 class Prefill(TreeLayout):
@@ -78,34 +82,41 @@ class Prefill(TreeLayout):
 
 
 class Extension(Layout):
-    """Appends `counts[i]` tokens to `slots[i]`. Only these go through the model, so a finished episode costs little."""
+    """Appends tokens to episodes: token `i` is the `columns[i]`-th new one of `slots[i]`.
 
-    def __init__(self, cache: Cache, slots: np.ndarray, counts: np.ndarray) -> None:
-        self.cache, self.width = cache, int(counts.max())
-        slot = np.repeat(slots, counts)
-        column = np.arange(len(slot)) - np.repeat(counts.cumsum() - counts, counts)
-        positions = cache.lengths[slot] + column
-        offsets = positions - cache.prompt_lengths[cache.prompt_of[slot]]
-        cells = cache.cell_of[slot]
-        cache.lengths[slots] += counts
-        self.used = int(offsets.max()) + 1
-        self.positions = cache.tensor(positions)
-        self.destinations = cache.tensor(cells * cache.capacity + offsets)
-        self.places = cache.tensor(cells * self.width + column)
+    No slot gets more than `width` tokens, or ends with more than `used` of its own. Nothing here reads the host.
+    """
+
+    def __init__(self, cache: Cache, slots: Tensor, columns: Tensor, positions: Tensor, width: int, used: int) -> None:
+        self.cache, self.positions, self.width, self.used = cache, positions, width, used
+        cells, starts = cache.slot_table[:, slots]
+        self.destinations = cells * cache.capacity + positions - starts
+        self.places = cells * width + columns
         self._masks: dict[int | None, Tensor] = {}
+
+    @staticmethod
+    def of(cache: Cache, slots: np.ndarray, counts: np.ndarray) -> "Extension":
+        """`counts[i]` tokens for `slots[i]`. Only these go through the model, so a finished episode costs little."""
+        slot = np.repeat(slots, counts)
+        columns = np.arange(len(slot)) - np.repeat(counts.cumsum() - counts, counts)
+        positions = cache.lengths[slot] + columns
+        cache.lengths[slots] += counts
+        used = int((cache.lengths - cache.starts)[slots].max())
+        rows = cache.tensor(np.stack([slot, columns, positions]))
+        return Extension(cache, rows[0], rows[1], rows[2], int(counts.max()), used)
 
     def _mask(self, window: int | None) -> Tensor:
         """Additive, over the three tiers' keys end to end. [cells * width, 1, keys]"""
         if window not in self._masks:
             cache, device = self.cache, self.cache.device
-            lengths = cache.tensor(cache.prompt_lengths).repeat_interleave(cache.rows * self.width)[:, None]
+            lengths = cache.cell_starts[:, None].expand(-1, self.width).reshape(-1, 1)
             shared = torch.arange(int(cache.prompt_lengths.max()), device=device)
             own = lengths + torch.arange(self.used, device=device)
             # An idle place queries from position 0, so that its softmax has one key and stays finite.
             queries = torch.zeros_like(lengths).index_copy(0, self.places, self.positions[:, None])
-            distance = queries - torch.cat([shared.where(shared < lengths, 2**40), own], dim=1)
-            sees = (distance >= 0) & (distance < (window or math.inf))
-            self._masks[window] = torch.where(sees, 0.0, -math.inf)[:, None]
+            distance = queries - torch.cat([shared + (shared >= lengths) * 2**40, own], dim=1)
+            sees = (distance >= 0) & (distance < (window or 2**40))
+            self._masks[window] = torch.zeros_like(sees, dtype=torch.float32).masked_fill_(~sees, -math.inf)[:, None]
         return self._masks[window]
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:

@@ -1,5 +1,6 @@
 """How the next token is chosen. Both samplers call this, so they draw the same tokens from the same logits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
 
@@ -10,6 +11,7 @@ from transformers import LogitsProcessorList, TopKLogitsWarper, TopPLogitsWarper
 from rlmodules.episodes import Episode, Turn
 from rlmodules.errors import RunError, require
 from rlmodules.policy.bias import SparseBias
+from rlmodules.policy.hardware import download, upload
 from rlmodules.policy.thinking import State, Steer, ThinkingBudget
 
 BLOCK = 256
@@ -24,7 +26,8 @@ class Sampling:
         top_p: 1 is off. The loss does not replay it.
         top_k: 0 or null is off. The loss does not replay it.
         max_new_tokens: Per turn, thinking included.
-        batch_size: Episodes sampled at once on each rank, in whole groups. It bounds the cache's memory.
+        batch_size: Episodes sampled at once on each rank. It bounds the cache's memory.
+        static_shapes: Decode finished rows too, so that a GPU can replay a CUDA graph. Null is true on a GPU.
     """
 
     temperature: float = 1.0
@@ -32,6 +35,7 @@ class Sampling:
     top_k: int | None = None
     max_new_tokens: int = 256
     batch_size: int = 128
+    static_shapes: bool | None = None
 
     def __post_init__(self) -> None:
         require(self.temperature > 0, "model.sampling.temperature must be above 0: greedy rollouts teach nothing.")
@@ -67,7 +71,7 @@ class Chooser:
         budget: ThinkingBudget | None,
         train_thinking: bool,
     ) -> None:
-        self.temperature, self.max_new_tokens = temperature, sampling.max_new_tokens
+        self.sampling, self.temperature, self.max_new_tokens = sampling, temperature, sampling.max_new_tokens
         self.end_ids, self.budget, self.train_thinking = end_ids, budget, train_thinking
         self.warpers = LogitsProcessorList()
         if sampling.top_k:
@@ -77,22 +81,33 @@ class Chooser:
 
     def __call__(self, logits: Tensor, drafts: list[Draft]) -> None:
         """Append one token to each draft, from `logits` [drafts, vocabulary]."""
+        self.draw(logits, drafts)[1]()
+
+    def draw(self, logits: Tensor, drafts: list[Draft]) -> tuple[Tensor, Callable[[], None]]:
+        """The tokens, still on the device, and a function that waits for them and appends them."""
         steers = [self.budget.steer(draft.state) if self.budget else Steer() for draft in drafts]
-        temperature = self.temperature or 1.0
+        temperature, device = self.temperature or 1.0, logits.device
         scores = logits.float() if temperature == 1 else logits.float() / temperature
         logprobs = scores.log_softmax(dim=-1)
-        if bias := SparseBias.of([steer.bias for steer in steers], logits.device):
-            scores = scores.index_put((bias.rows, bias.token_ids), bias.values / temperature, accumulate=True)
+        if bias := SparseBias.of([steer.bias for steer in steers], device):
+            places = bias.rows, bias.token_ids
+            scores = scores.index_put(places, scores[places] + bias.values / temperature)
         if self.temperature:
-            uniforms = torch.tensor([[draft.random.random()] for draft in drafts], dtype=torch.float64)
-            tokens = _draw(self.warpers(None, scores).softmax(dim=-1), uniforms.to(logits.device))  # type: ignore[arg-type]
+            uniforms = upload([[draft.random.random()] for draft in drafts], device, torch.float64)
+            tokens = _draw(self.warpers(None, scores).softmax(dim=-1), uniforms)  # type: ignore[arg-type]
         else:
             tokens = scores.argmax(dim=-1, keepdim=True)
-        chosen = logprobs.gather(-1, tokens).flatten().tolist()
-        for draft, steer, token, logprob in zip(drafts, steers, tokens.flatten().tolist(), chosen, strict=True):
-            if not logprob <= 0:
-                raise RunError("The model's logits are not finite. If training diverged, lower model.learning_rate.")
-            self._append(draft, steer, token if steer.forced is None else steer.forced, logprob)
+        forced = upload([-1 if steer.forced is None else steer.forced for steer in steers], device)
+        token_ids = forced.where(forced >= 0, tokens[:, 0])
+        wait = download(token_ids, logprobs.gather(-1, tokens)[:, 0])
+
+        def record() -> None:
+            for draft, steer, token, logprob in zip(drafts, steers, *wait(), strict=True):
+                if not logprob <= 0:
+                    raise RunError("The model's logits are not finite. If training diverged, lower the learning rate.")
+                self._append(draft, steer, token, logprob)
+
+        return token_ids, record
 
     def _append(self, draft: Draft, steer: Steer, token: int, logprob: float) -> None:
         episode, turn, sampled = draft.episode, draft.turn, steer.forced is None

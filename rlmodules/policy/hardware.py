@@ -1,9 +1,11 @@
 """Precision by hardware. Trained weights always stay in fp32: bf16 would round a small update away."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from rlmodules.errors import RunError, require
 
@@ -31,6 +33,25 @@ def compute_dtype(precision: str) -> torch.dtype:
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     # A cached cast from a no-grad pass would cut a weight off from its gradient in the next pass.
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
+
+
+def upload(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """A list or an array as a tensor, without waiting for the work that a GPU has queued."""
+    tensor = torch.as_tensor(values, dtype=dtype)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def download(*tensors: Tensor) -> Callable[[], list[Any]]:
+    """Start reading tensors as lists. The function returned waits for them, and not for work queued since."""
+    copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
+    copied = torch.cuda.current_stream().record_event() if tensors[0].is_cuda else None
+
+    def wait() -> list[Any]:
+        if copied is not None:
+            copied.synchronize()
+        return [copy.tolist() for copy in copies]
+
+    return wait
 
 
 @contextmanager

@@ -55,7 +55,7 @@ def _compare(model: Any, token_ids: Tensor, expected: Tensor, window: int | None
     cache = Cache([sequence[:-1] for sequence in SEQUENCES], token_ids.device)
     cache.reserve(1)
     Prefill(cache, [0, 1]).run(model)
-    step = Extension(cache, np.array([0, 1]), np.array([1, 1]))
+    step = Extension.of(cache, np.array([0, 1]), np.array([1, 1]))
     decoded = head(step.hidden_states(model, token_ids[:, -1], step.positions))
     error = max((packed - expected).abs().max(), (decoded - expected[:, -1]).abs().max())
     return None if error <= 1e-3 * expected.std() else "its logits differ on a prefix tree"

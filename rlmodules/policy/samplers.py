@@ -12,6 +12,7 @@ from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 from rlmodules.policy.cache import Cache, Extension, Prefill
 from rlmodules.policy.choice import Chooser, Draft
 from rlmodules.policy.hardware import autocast
+from rlmodules.policy.static import StaticStep
 from rlmodules.policy.tree import split_into_trees
 
 
@@ -40,14 +41,33 @@ class SharedPrefixSampler(Sampler):
         if self.cache is None:
             self.cache = Cache([draft.episode.token_ids for draft in drafts], self.device)
         cache = self.cache
-        grown = max(draft.turn.start - cache.prompt_lengths[cache.prompt_of[draft.slot]] for draft in drafts)
+        grown = max(draft.turn.start - cache.starts[draft.slot] for draft in drafts)
         cache.reserve(int(grown) + self.chooser.max_new_tokens)
         hidden = self._extend(cache, drafts) if cache.layers else self._prefill(cache)
+        static = self.chooser.sampling.static_shapes
+        if static is None:  # a short turn ends before a graph has paid for its capture
+            static = self.device.type == "cuda" and self.chooser.max_new_tokens >= 16
+        (self._decode_every_slot if static else self._decode_live_slots)(cache, hidden, drafts)
+
+    def _decode_live_slots(self, cache: Cache, hidden: Tensor, drafts: list[Draft]) -> None:
         while True:
             self.chooser(self.model.get_output_embeddings()(hidden), drafts)
             if not (drafts := [draft for draft in drafts if not draft.done]):
                 return
             hidden = self._extend(cache, drafts)
+
+    def _decode_every_slot(self, cache: Cache, hidden: Tensor, drafts: list[Draft]) -> None:
+        """A token's forward pass is queued before the host reads the token, so the device never waits for the host."""
+        step = StaticStep(self.model, cache)
+        slots = np.array([draft.slot for draft in drafts])
+        while drafts:
+            token_ids, record = self.chooser.draw(self.model.get_output_embeddings()(hidden), drafts)
+            hidden = step(slots, token_ids)
+            record()
+            drafts = [draft for draft in drafts if not draft.done]
+            slots = np.array([draft.slot for draft in drafts], dtype=np.int64)
+            cache.lengths[slots] += 1
+            hidden = hidden[cache.tensor(slots)]
 
     def _prefill(self, cache: Cache) -> Tensor:
         """The hidden state at the end of each slot's prompt."""
@@ -65,7 +85,7 @@ class SharedPrefixSampler(Sampler):
         while pending:
             new = [draft.episode.token_ids[cache.lengths[draft.slot] :][:width] for draft in pending]
             slots, counts = [draft.slot for draft in pending], np.array([len(tokens) for tokens in new])
-            layout = Extension(cache, np.array(slots), counts)
+            layout = Extension.of(cache, np.array(slots), counts)
             hidden = layout.hidden_states(self.model, cache.tensor(np.concatenate(new)), layout.positions)
             last.update(zip(slots, hidden[cache.tensor(counts.cumsum() - 1)], strict=True))
             pending = [draft for draft in pending if cache.lengths[draft.slot] < len(draft.episode.token_ids)]

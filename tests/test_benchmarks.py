@@ -1,0 +1,31 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from benchmarks import trainers
+from benchmarks.shapes import SHAPES, save_random
+from benchmarks.workload import WORKLOADS
+
+SMALL = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "head_dim": 8, "vocab_size": 300}
+
+
+@pytest.mark.parametrize(("name", "published"), [("qwen2.5-1.5b", 1.54e9), ("qwen3-4b", 4.02e9)])
+def test_a_shape_has_the_published_size(name, published):
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**SHAPES[name]))
+    assert model.num_parameters() == pytest.approx(published, rel=0.005)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_both_trainers_do_the_same_work_on_random_weights(tmp_path, monkeypatch, name):
+    pytest.importorskip("trl")
+    monkeypatch.setattr("sys.argv", ["main.py"])
+    model = save_random(SHAPES[name] | SMALL, tmp_path)
+    workload = replace(WORKLOADS[name], model=model, prompts=2, prompt_tokens=40, new_tokens=5)
+    ours = trainers.run_ours(workload, 2, [])
+    theirs = trainers.run_trl(workload, 2, trainers.TRLSettings("fp32"))
+    assert ours.reply_tokens == theirs.reply_tokens == [5, 5]
+    assert ours.flat_groups == theirs.flat_groups == 0
+    assert 2 * 38 + 16 < ours.distinct_tokens <= 2 * 40 + 16 * 4 and ours.decoding_steps == 5

@@ -1,0 +1,38 @@
+"""These need a GPU, and no network: `make gpu` runs them and the GPU benchmark."""
+
+import pytest
+import torch
+
+from rlmodules.policy import static
+from tests import naive, tiny
+from tests.runs import KEEP_ALL, SGD, assert_close
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+GPU = "--trainer.accelerator cuda --model.sampling.max_new_tokens 40 --data.task.options.turns 2"
+BUDGET = "--model.thinking.min_tokens 2 --model.thinking.max_tokens 6 --model.thinking.train false"
+
+
+@pytest.mark.parametrize("architecture", tiny.FAST)
+def test_logprobs_and_gradient_match_a_naive_loop_on_the_cpu(fit, tmp_path, architecture):
+    model = tiny.save(tmp_path / "model", architecture)
+    run = fit(GPU, SGD, KEEP_ALL, "--model.kl_coef 0.1", model=model)
+    trained = naive.load(model, run.weights(1))
+    assert naive.largest_gap(trained, run.rollouts(1)) < 1e-3
+    assert_close(run.gradient(1), naive.grpo_gradient(trained, naive.load(model), run.rollouts(1), 0.1), atol=1e-4)
+
+
+def test_graphs_are_captured_and_draw_the_plain_loops_tokens(fit, monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(1) or replay(graph))
+    monkeypatch.setattr(static, "MIN_KEYS", 16)
+    graphed, plain = (fit(GPU, BUDGET, flag).rollouts(0) for flag in ("", "--model.sampling.static_shapes false"))
+    assert len(replays) > 40
+    assert [record["token_ids"] for record in graphed] == [record["token_ids"] for record in plain]
+
+
+@pytest.mark.parametrize("mode", ["", "--model.lora.rank 4", "--model.lora.rank 4 --model.quantization 4bit"])
+@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
+def test_16_bits_keep_the_sampler_and_the_trainer_close(fit, mode, precision):
+    run = fit(GPU, BUDGET, mode, f"--trainer.precision {precision} --model.kl_coef 0.1")
+    assert max(run.column("train/logprob_gap")) < 0.05
