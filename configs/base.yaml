@@ -28,6 +28,7 @@ trainer:
 callbacks:
   metrics: callbacks.MetricsFile
   rollouts: callbacks.RolloutLog
+  report: callbacks.Report
   checkpoints: callbacks.Checkpoints
   export: callbacks.Export
   progress: callbacks.Progress

@@ -28,6 +28,7 @@ BASE_CONFIG = CONFIGS / "base.yaml"
 CALLBACKS = {
     "metrics": "Writes metrics.csv.",
     "rollouts": "Writes rollouts/.",
+    "report": "Writes report.html.",
     "checkpoints": "Writes checkpoints/.",
     "export": "Writes final/.",
     "hub": "Uploads final/ to the Hugging Face Hub.",

@@ -35,6 +35,7 @@ def arguments(model, folder, flags, command="fit"):
     config = {
         "model": {"name": model, "group_size": 4, "thinking": None, "sampling": {"max_new_tokens": 12}},
         "data": {"task": {"name": "scripted"}, "prompts_per_step": 3, "eval_size": 3},
+        "callbacks": {"report": None},
         "trainer": {
             "max_steps": 2,
             "precision": "32-true",

@@ -54,6 +54,7 @@ COUNTDOWN = "--data.task.name countdown"
         ("--config nowhere.yaml", "'nowhere.yaml' is not a file"),
         ("--config countdwn", "Did you mean 'countdown'?"),
         (COUNTDOWN, "Raise model.sampling.max_new_tokens to"),
+        ("--data.task.name tictactoe --data.task.terminal true", "takes no terminal"),
         ("--data.eval_samples 4", "set data.eval_temperature too"),
         ("--data.task.rewards.lenght 1", "Did you mean 'length'?"),
         ("--data.task.verifier exakt", "Did you mean 'exact'?"),
@@ -92,7 +93,7 @@ def test_the_debug_config_trains_the_real_model(tmp_path):
     assert re.fullmatch("SmolLM2-135M-Instruct-countdown-grpo-balanced-seed0-[0-9a-f]{6}", folder.name)
     assert re.search(r"step 2/2 +reward [\d.]+ +accuracy \d+% +levels 100 +0:00:00 left", output)
     assert re.search(r"before +after\n +all levels +[\d.]+% +[\d.]+%", output)
-    assert f"Files are in runs/{folder.name}" in output
+    assert f"Files are in runs/{folder.name}" in output and "report.html" in output
     assert naive.largest_gap(naive.load(tiny.SMOLLM), runs.Folder(folder).rollouts(0)) < 1e-3
 
 

@@ -11,7 +11,10 @@ from rlmodules.registry import Registry
 
 class Prompter(Protocol):
     def __call__(
-        self, how_to_answer: str | None = None, reply_with: Callable[[str], str] | None = None
+        self,
+        how_to_answer: str | None = None,
+        reply_with: Callable[[str], str] | None = None,
+        question: str | None = None,
     ) -> list[Message]:
         """The task's prompt. An environment that takes answers in its own way says how, and shows it in examples."""
 

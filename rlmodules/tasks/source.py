@@ -28,6 +28,8 @@ class Source(ABC):
     """Chosen worked examples. More are drawn when a prompt asks for more."""
     isolated: ClassVar[bool] = True
     """Whether `generate` and `verify` run in the verifier pool. If not, they must be bounded and thread-safe."""
+    has_answers: ClassVar[bool] = True
+    """If not, only its own environment can judge it, as with a game."""
 
     @classmethod
     def default_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:

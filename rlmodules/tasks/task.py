@@ -130,6 +130,10 @@ class Task:
         self._prompt = as_function(prompt, "prompt")
         require(not (self.terminal and self.environment), "Set data.task.terminal or data.task.environment, not both.")
         name = "terminal" if self.terminal else self.environment
+        require(
+            TASKS[self.name].has_answers or not (name or verifier),
+            f"{self.title} judges its own episodes, so it takes no terminal, environment or verifier.",
+        )
         self._environment = ENVIRONMENTS.find(name) if name else None
         self._in_terminal = name == "terminal"
         if self._environment:
@@ -184,7 +188,11 @@ class Task:
         return examples
 
     def messages(
-        self, problem: Problem, how_to_answer: str | None = None, reply_with: Callable[[str], str] | None = None
+        self,
+        problem: Problem,
+        how_to_answer: str | None = None,
+        reply_with: Callable[[str], str] | None = None,
+        question: str | None = None,
     ) -> list[Message]:
         """The prompt. A worked example is left out of its own prompt, which would give its answer away."""
         task, level = self.part_of(problem), self.level_of(problem)
@@ -198,7 +206,7 @@ class Task:
         parts = level.source.instruction, level.source.how_to_answer if how_to_answer is None else how_to_answer
         setting = {"instruction": " ".join(filter(None, parts)), "terminal": task._in_terminal}
         setting |= {"max_turns": task.max_turns if task._environment else 1}
-        prompt = task._prompt(problem.question, examples, problem.metadata | setting)
+        prompt = task._prompt(question or problem.question, examples, problem.metadata | setting)
         messages: Any = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         require(
             isinstance(messages, list) and messages and all(_is_message(message) for message in messages),

@@ -57,12 +57,7 @@ class GameMatch(Match):
         player, position = self.game.turn(self.state), self.game.show(self.state)
         if self.playing[player]:
             return Cue(player, [{"role": "user", "content": position}])
-        # In self-play, the player who joins later reads the present position in place of the problem's.
-        *earlier, last = self.brief.prompt()
-        if position != (question := self.brief.problem.question):
-            before, found, after = last["content"].rpartition(question)
-            last = {"role": last["role"], "content": before + position + after if found else f"{after}\n\n{position}"}
-        return Cue(player, [*earlier, last])
+        return Cue(player, self.brief.prompt(question=position))  # in self-play, one player joins a move later
 
     def _is_over(self) -> bool:
         return self.length >= self.game.max_moves or self.game.is_over(self.state)

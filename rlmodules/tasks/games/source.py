@@ -28,6 +28,7 @@ class GameSource(Source):
     game_class: ClassVar[type[Game[Any]]]
     how_to_answer = "Reply with your move alone."
     isolated = False
+    has_answers = False
 
     @classmethod
     def default_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
