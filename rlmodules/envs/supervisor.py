@@ -69,6 +69,7 @@ def become(command: list[bytes], streams: list[int], caps: dict[str, float]) -> 
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
         os.setsid()
+        os.makedirs(FOLDER, exist_ok=True)  # a command may have removed it
         os.chdir(FOLDER)
         for limit, value in (
             (resource.RLIMIT_AS, int(caps["memory_mb"] * 2**20)),

@@ -1,0 +1,121 @@
+"""Python programs, judged in the sandbox by stdin/stdout tests, asserts or function calls."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rlmodules.envs.sandbox import Caps
+from rlmodules.episodes import Problem
+from rlmodules.errors import ConfigError, require
+from rlmodules.rewards.programs import CODE_CLOSE, CODE_OPEN, Suite, extract_program, passes
+from rlmodules.seeds import derive_seed
+from rlmodules.tasks.listed import FileSource
+from rlmodules.tasks.rows import Row, as_text
+from rlmodules.tasks.source import TASKS, Item
+from rlmodules.tasks.suites import APPS, TESTS, optional, structured, suite_of
+from rlmodules.tasks.tables import Part, natural, read_table
+
+QUESTION = ("question", "description", "problem", "text", "prompt")
+SOLUTION = ("solution", "code", "answer", "canonical_solution")
+_APPS_FILES = {"question": "question.txt", "starter_code": "starter_code.py", "solutions": "solutions.json"}
+_APPS_FILES |= {APPS: "input_output.json"}
+
+
+@TASKS.register("coding")
+@dataclass
+class Coding(FileSource):
+    """Python programs for the problems of a file, such as MBPP or APPS.
+
+    Args:
+        shown_tests: How many of a problem's asserts its question shows. The last is never shown.
+        tolerance: How far off a number may be, absolutely or relatively, if it is expected with a decimal point.
+        sandbox: The caps that differ from the defaults.
+    """
+
+    shown_tests: int = 1
+    tolerance: float = 1e-6
+    sandbox: dict[str, Any] | None = None
+
+    instruction = "Solve the problem in Python."
+    how_to_answer = f"Put the whole program between {CODE_OPEN} and {CODE_CLOSE}."
+    isolated = False  # the sandbox bounds it
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(isinstance(self.shown_tests, int) and self.shown_tests >= 0, "shown_tests must be 0 or more.")
+        require(isinstance(self.tolerance, int | float) and 0 <= self.tolerance < 1, "tolerance must be from 0 to 1.")
+        self.caps = Caps.of(self.sandbox)
+
+    def columns(self) -> Sequence[str]:
+        return *QUESTION, *SOLUTION, *TESTS, APPS
+
+    def has_tests(self, path: str) -> bool:
+        if _apps_folders(path):
+            return all(_apps_folders(path, part) for part in ("train", "test"))
+        return super().has_tests(path)
+
+    def read(self, path: str, part: Part) -> Iterable[Row]:
+        """Problems in APPS's format are left out if they have no tests, or not one output for each input."""
+        folders = _apps_folders(path, part) or _apps_folders(path)
+        rows = map(_apps_row, folders) if folders else super().read(path, part)
+        tested = [row for row in rows if not row.column(APPS) or _is_usable(structured(row, APPS))]
+        require(tested, f"{path} has no problems with tests.")
+        return tested
+
+    def item(self, row: Row) -> Item:
+        statement, reference = row.text(*QUESTION), _reference(row)
+        if row.column(*SOLUTION) == "canonical_solution":  # HumanEval's continues its prompt
+            reference = f"{row.value(*QUESTION)}{row['canonical_solution']}"
+        suite, about_tests = suite_of(row, reference, self.shown_tests)
+        starter = optional(row, "starter_code")
+        question = "\n\n".join(filter(None, [statement, about_tests, starter and f"Start from:\n{starter}"]))
+        # The tests stay out of the metadata, which every episode's log repeats.
+        metadata = {"id": optional(row, "task_id", "problem_id", "id"), "tests": f"{derive_seed(suite):x}"}
+        return {"question": question, "answer": reference or None, "metadata": metadata, "suite": suite}
+
+    @cached_property
+    def _suites(self) -> dict[str, Suite]:
+        return {item["metadata"]["tests"]: item["suite"] for item in [*(self.rows() or ()), *(self.test_rows() or ())]}
+
+    def extract(self, reply: str) -> str | None:
+        return extract_program(reply)
+
+    def reply_with(self, answer: str) -> str:
+        return f"{CODE_OPEN}\n{answer}\n{CODE_CLOSE}"
+
+    def verify(self, answer: str, problem: Problem) -> float:
+        return float(passes(answer, self._suites[problem.metadata["tests"]], self.caps, self.tolerance))
+
+
+def _is_usable(tests: Any) -> bool:
+    if isinstance(tests, dict) and all(isinstance(tests.get(key), list) for key in ("inputs", "outputs")):
+        return 0 < len(tests["inputs"]) == len(tests["outputs"])
+    return bool(tests)
+
+
+def _reference(row: Row) -> str:
+    solutions = structured(row, "solutions") if row.column("solutions") else None
+    return as_text(solutions[0]) if isinstance(solutions, list) and solutions else optional(row, *SOLUTION)
+
+
+def _apps_folders(path: str, part: str = "") -> list[Path]:
+    """APPS has a folder per problem, within `train` and `test`."""
+    root = Path(path, part).expanduser()
+    for depth in range(3 if root.is_dir() else 0):
+        if found := list(root.glob("*/" * depth + "question.txt")):
+            return sorted((file.parent for file in found), key=lambda folder: natural(str(folder)))
+    return []
+
+
+def _apps_row(folder: Path) -> Row:
+    values = {"id": folder.name}
+    if (metadata := folder / "metadata.json").exists():
+        values |= read_table(str(metadata))[0]
+    for column, name in _APPS_FILES.items():
+        try:
+            values[column] = (folder / name).read_text("utf-8-sig") if (folder / name).exists() else ""
+        except (OSError, UnicodeDecodeError) as error:
+            raise ConfigError(f"Cannot read {folder / name} as UTF-8 text: {error}") from error
+    return Row(values, str(folder))

@@ -1,0 +1,243 @@
+import csv
+import json
+from contextlib import closing
+from random import Random
+
+import pytest
+
+from rlmodules import make_task
+from rlmodules.envs.terminal import submission
+from rlmodules.errors import ConfigError
+from rlmodules.rewards.programs import extract_program, same_output
+from tests.sandboxed import needs_sandbox
+
+ADD = "def add(a, b):\n    return a + b"
+SUM = "print(sum(map(int, input().split())))"
+ASSERTS = ["assert add(1, 2) == 3", "assert add(20, 22) == 42", "assert add(0, 77123) == 77123"]
+MBPP = {"text": "Add.", "code": ADD.replace("\n", "\r\n"), "task_id": 1, "test_setup_code": "", "test_list": ASSERTS}
+STDIN = {"question": "Add.", "tests": [{"input": "1 2", "output": "3"}, {"input": "20 22\n", "output": "42\n"}]}
+RUNS = {"inputs": ["1 2\n", ["20 22"]], "outputs": ["3\n", ["42"]]}
+CALLS = {"fn_name": "add", "inputs": [[1, 2], [[1], [2]]], "outputs": [[3], [[1, 2]]]}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def make(*rows, **options):
+        (path := tmp_path / "problems.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        task = make_task("coding", path=str(path), **options)
+        return task, task.problem(0, 0)
+
+    return make
+
+
+@pytest.fixture
+def passes(load):
+    def judge(row, program):
+        task, problem = load(row, options={"sandbox": {"seconds": 1}})
+        score = task.score(problem, f"<code>{program}</code>")
+        assert score.error is None
+        return score.correct
+
+    return judge
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("<code>a</code> or <code>\n  if b:\n    c\n</code>", "if b:\n  c"),
+        ("<code>\n```python\na\n```\n</code>", "a"),
+        ("So:\r\n```Python3\r\na\r\n```\r\nIt prints:\n```\n1\n```", "a"),
+        ("Here: ```py\na```", "a"),
+        ("1. Write\n   ```\n   a\n   b\n   ```", "a\nb"),
+        ("```python\nprint('```', 1)\n```", "print('```', 1)"),
+        ("```cpp\na\n```", None),
+        ("```python\na", None),
+        ("<code> </code>", None),
+        ("print(1)", None),
+    ],
+)
+def test_the_program_is_in_tags_or_a_fence(reply, expected):
+    assert extract_program(reply) == expected
+
+
+def test_any_program_survives_its_wrapping():
+    random = Random(0)
+    for _ in range(300):
+        program = "a" + "".join(random.choices(["\n", "    ", "b", "`", "<", "#", "'"], k=12)).replace("``", "") + "z"
+        program = "\n".join(line if line.strip() else "" for line in program.split("\n"))
+        assert extract_program(f"<code>{program}</code>") == extract_program(f"x\n```py\n{program}\n```") == program
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "same"),
+    [
+        ("1  2 \r\n3", "1 2\n3\n", True),
+        ("0.3333333", "0.333333333333", True),
+        ("2", "2.000", True),
+        ("0.333", "0.333333333333", False),
+        ("1000000001", "1000000000", False),
+        ("1.0", "1", False),
+        ("nan", "1.0", False),
+        ("1 2", "1\n2", False),
+        ("1", "1 2", False),
+        ("1\n2", "1", False),
+        ("", "0", False),
+        ("yes", "YES", False),
+    ],
+)
+def test_the_whole_output_is_compared(actual, expected, same):
+    assert same_output(actual, expected, 1e-6) == same
+
+
+@needs_sandbox
+class TestJudging:
+    @pytest.mark.parametrize("program", [SUM, f"import sys\nprint('note', file=sys.stderr)\n{SUM}\nexit()"])
+    def test_a_right_program_passes(self, passes, program):
+        assert passes(STDIN, program)
+
+    @pytest.mark.parametrize(
+        "program",
+        ["", "pass", "print(3)", f"{SUM}\nprint(0)", f"{SUM}\n1 / 0", f"{SUM}\nwhile True: pass", SUM[:-1] + " // 10)"],
+    )
+    def test_other_output_fails(self, passes, program):
+        assert not passes(STDIN, program)
+
+    @pytest.mark.parametrize(
+        "program",
+        [
+            "pass",
+            "def add(a, b): return 3",
+            f"{ADD}\nraise SystemExit(0)",
+            "import os\nos._exit(0)",
+            "import os\ndef add(a, b): os._exit(0)",
+            "import atexit, os\natexit.register(os._exit, 0)",
+            "class Any:\n    def __eq__(self, other): return True\ndef add(a, b): return Any()",
+            "class Any(int):\n    def __eq__(self, other): return True\ndef add(a, b): return Any()",
+            "import os\nfor n in range(9):\n try: os.write(n, b'[\"return\", true]\\n' * 9)\n except OSError: pass",
+            "import os\nos.kill(os.getppid(), 15)",
+        ],
+    )
+    def test_asserts_cannot_be_dodged(self, passes, program):
+        assert not passes(MBPP, program)
+
+    def test_a_program_finds_no_expected_value(self, passes):
+        program = """import gc, glob, os, sys
+def add(a, b):
+    texts, frame = [repr(o) for o in gc.get_objects() if type(o) in (dict, list)], sys._getframe()
+    while frame := frame.f_back:
+        texts.append(repr(frame.f_locals))
+    for path in glob.glob("/tmp/**/*.*", recursive=True) + glob.glob("/proc/[0-9]*/cmdline"):
+        texts.append(open(path).read())
+    for name in "mem", "fd/0":
+        try:
+            open(f"/proc/{os.getppid()}/{name}")
+            return "open"
+        except PermissionError:
+            pass
+    return "found" if "".join(["hid", "den"]) + "-value" in "".join(texts) else "nothing"
+"""
+        assert passes({"question": "?", "tests": ["assert add(1, 2) == 'nothing', 'hidden-value'"]}, program)
+
+    @pytest.mark.parametrize(
+        ("tests", "right", "wrong"),
+        [
+            ("assert f() == (1, {2: {3}}, b'x', 2j)", "f = lambda: (1, {2: {3}}, b'x', 2j)", "f = lambda: [1]"),
+            ("assert f() == 10**5000", "f = lambda: 10**5000", "f = lambda: 1e308"),
+            ("assert f() == {'a': 2}", "from collections import *\nf = lambda: Counter('aa')", "f = dict"),
+            ("assert set(f()) == set([1])", "def f(): yield 1", "f = set = lambda *a: 0"),
+            ("assert math.isclose(f(), 1)", "f = lambda: 1.0", "import math\nf = math.isclose = lambda *a: 2"),
+            ("a = [2, 1]\nf(a)\nassert a == [1, 2]", "f = list.sort", "f = sorted"),
+            ("assert f(lambda x: x + 1) == 2", "f = lambda g: g(1)", "f = lambda g: g.__globals__ and 2"),
+            ("n = N()\nn.next = N()\nassert n.next.one() == 1", "class N:\n def one(self): return 1", "class N: pass"),
+            ("class N: v = _v = 1\nassert f(N()) == 1", "f = lambda n: n.v", "f = lambda n: n._v"),
+            ("assert all(map(f, [1, 2]))", "f = bool", "def f(x): raise StopIteration"),
+            ("try:\n f()\nexcept ValueError: pass\nelse: assert 0", "f = lambda: int('x')", "f = lambda: exit()"),
+            ("def test_f():\n assert f()", "import re\nf = lambda: re.match('', '')", "f = lambda: None"),
+            ("assert f() == 1", "f = lambda: 1\nif __name__ == '__main__': input()", "f = lambda: print(1)"),
+        ],
+    )
+    def test_asserts_mean_what_they_do_in_python(self, passes, tests, right, wrong):
+        row = {"question": "?", "tests": tests}
+        assert passes(row, right) and not passes(row, wrong)
+
+    def test_the_reference_tells_which_names_are_the_programs(self, passes):
+        code = "from collections import Counter\ndef sum(text): return Counter(text)"
+        row = {"text": "?", "code": code, "test_list": ["assert sum('aa') == Counter({'a': 2})"]}
+        assert passes(row, code) and not passes(row, "sum = Counter = lambda x: 0")
+
+    def test_a_program_can_be_submitted_in_the_terminal(self, load):
+        task, problem = load(MBPP, terminal=True)
+        with closing(task.match(problem)) as match:
+            assert match.step(submission(ADD))[0].correct
+
+
+@needs_sandbox
+class TestFiles:
+    def test_mbpp_shows_one_assert_and_hides_the_rest(self, load):
+        task, problem = load(MBPP)
+        assert problem.question == "Add.\n\nIt must pass tests such as:\nassert add(1, 2) == 3"
+        assert problem.answer == ADD and task.judge(problem, ADD).correct
+        assert "42" not in load(MBPP | {"test_list": ASSERTS[1:2]})[1].question.replace("add(20, 22)", "")
+        assert "77123" not in load(MBPP, options={"shown_tests": 9})[1].question
+
+    def test_humaneval(self, load):
+        row = {"prompt": "def add(a, b):\n", "canonical_solution": "    return a + b\n", "entry_point": "add"}
+        task, problem = load(row | {"test": "def check(candidate):\n    assert candidate(1, 2) == 3\n"})
+        assert task.judge(problem, problem.answer).correct and not task.judge(problem, "add = max").correct
+
+    def test_apps_as_on_the_hub(self, load, passes):
+        def row(tests, **more):
+            return {"question": "Add.", "input_output": tests and json.dumps(tests), "solutions": ""} | more
+
+        assert passes(row(RUNS), SUM) and passes(row(CALLS), ADD) and not passes(row(CALLS), "add = lambda a, b: 3")
+        method = row(CALLS | {"inputs": [[[], [1]]], "outputs": [[1]]}, starter_code="class Solution:\n  def add(")
+        assert passes(method, "class Solution:\n def add(self, a: List[int], b): return tuple(a + b)")
+        assert not passes(method, "class Solution:\n def add(self, a, b): return 1")
+        long = json.dumps(CALLS | {"inputs": [[0, "N"]], "outputs": [["N"]]}).replace('"N"', "9" * 5000)
+        assert passes(row(None, input_output=long), ADD)
+        task, problem = load(row(""), row({"inputs": [], "outputs": []}), row(RUNS, solutions=json.dumps([SUM])))
+        assert (len(task.all_levels[0].rows), problem.answer) == (1, SUM)
+
+    def test_mapcoders_arguments_get_their_types_back(self, passes):
+        tests = [{"input": "12\n2", "output": ["1212"]}, {"input": "a\nb\n1", "output": ["a\nb"]}]
+        row = {"description": "?", "sample_io": [], "test_list": tests, "starter_code": "\ndef repeat(text, n):\n\t"}
+        assert passes(row, "def repeat(text, n): return text * n")
+        assert passes(row | {"starter_code": "", "test_list": [{"input": "1 2\n", "output": ["3"]}]}, SUM)
+
+    def test_apps_folders_give_levels_and_splits(self, tmp_path):
+        for name, level in ("train/0", "interview"), ("train/1", "introductory"), ("test/0", "interview"):
+            (folder := tmp_path / name).mkdir(parents=True)
+            (folder / "question.txt").write_text(name)
+            for file, value in ("input_output", RUNS), ("solutions", [SUM]), ("metadata", {"difficulty": level}):
+                (folder / f"{file}.json").write_text(json.dumps(value))
+        task = make_task("coding", path=str(tmp_path))
+        problems = [task.problem(0, 0, "train"), task.problem(1, 0, "train"), task.problem(1, 0, "test")]
+        assert [problem.question.split()[0] for problem in problems] == ["train/1", "train/0", "test/0"]
+        assert all(task.judge(problem, problem.answer).correct for problem in problems)
+
+    @pytest.mark.parametrize("cell", [json.dumps(ASSERTS), str(ASSERTS), "\r\n".join(ASSERTS)])
+    def test_a_spreadsheet_gives_the_same_problem(self, load, tmp_path, cell):
+        with (path := tmp_path / "sheet.csv").open("w", encoding="utf-8-sig", newline="") as file:
+            csv.writer(file, delimiter=";").writerows([["Mine"], ["Question", "Tests", "ID"], ["Add.", cell, 1]])
+        assert make_task("coding", path=str(path)).problem(0, 0).metadata == load(MBPP)[1].metadata
+
+    @pytest.mark.parametrize(
+        ("row", "message"),
+        [
+            ({}, "no column 'tests'"),
+            ({"tests": []}, "no tests"),
+            ({"tests": None}, "no tests"),
+            ({"tests": ["assert f(]"]}, "not valid Python"),
+            ({"tests": ["f(1) == 2"]}, "run no assert"),
+            ({"tests": "def check(f):\n assert f()"}, "run no assert"),
+            ({"tests": '[{"input": '}, "not valid JSON"),
+            ({"tests": [{"input": "1"}]}, "no column 'output'"),
+            ({"tests": [{"input": "1", "output": None}]}, "no output"),
+            ({"tests": ["assert f()", {}]}, "must all be"),
+            ({"inputs": ["1"], "outputs": []}, "same length"),
+            ({"fn_name": "f", "tests": [{"input": 1, "output": 1}]}, "list of arguments"),
+        ],
+    )
+    def test_a_bad_row_is_named(self, load, row, message):
+        with pytest.raises(ConfigError, match=f"line 2: .*{message}"):
+            load(STDIN, {"question": "?"} | row)
