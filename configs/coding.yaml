@@ -4,16 +4,16 @@ model:
   learning_rate: 1.0e-5
   kl_coef: 0.01
   thinking: null
-  sampling: {max_new_tokens: 192}
+  sampling: {max_new_tokens: 96}
 
 data:
   task:
     name: coding
-    path: google-research-datasets/mbpp  # or your own file or folder
+    path: configs/coding.jsonl  # a few exercises to try it on: put MBPP, APPS or your own problems here
     examples: 2
   prompts_per_step: 8
-  eval_size: 32
+  eval_size: 8
 
 trainer:
-  max_steps: 40
-  val_check_interval: 20
+  max_steps: 20
+  val_check_interval: 10

@@ -65,12 +65,10 @@ class Caps:
 
     @classmethod
     def of(cls, options: dict[str, Any] | None) -> Self:
-        """From a config's `sandbox` option. Raises a ConfigError if no sandbox starts with these caps."""
+        """From a config's `sandbox` option."""
         require(isinstance(options, dict | None), f"sandbox must map caps to their values, not be {options!r}.")
         check_options(cls, options or {})
-        caps = cls(**options or {})
-        check(caps)
-        return caps
+        return cls(**options or {})
 
 
 @dataclass(frozen=True)
@@ -89,12 +87,14 @@ class Sandbox:
     """Starts at its first command, with `files` in its folder. Files last until `close`, processes for one command.
 
     It runs one command at a time. Any thread may close it, also while a command runs.
+    Making one is cheap, but raises a ConfigError on a machine where it could not start.
     """
 
     def __init__(self, caps: Caps | None = None, files: Mapping[str, str] | None = None) -> None:
         self.caps, self.files = caps or Caps(), dict(files or {})
         self._process: subprocess.Popen[bytes] | None = None
         self._closed, self._lock = False, threading.Lock()
+        self._check()
 
     def run(self, command: str | Sequence[str], stdin: str = "", merge: bool = True) -> Result:
         """A string is for bash. With `merge`, errors are part of the output."""
@@ -121,6 +121,9 @@ class Sandbox:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _check(self) -> None:
+        check(self.caps)
 
     def _start(self) -> None:
         # Not the model's randomness: it keeps apart the sandboxes of every run on this machine.
@@ -189,6 +192,11 @@ class Sandbox:
                 self._connection.close()
 
 
+class _Trial(Sandbox):
+    def _check(self) -> None:
+        """This one is the check."""
+
+
 @cache
 def _supervisor() -> bytes:
     return marshal.dumps(compile(Path(supervisor.__file__).read_bytes(), "supervisor", "exec"))
@@ -201,8 +209,8 @@ def check(caps: Caps) -> None:
     require(supported, f"The sandbox cannot start on {platform.system()} {platform.machine()}. {_HELP}")
     require(shutil.which("bwrap"), f"The sandbox cannot start: bubblewrap is not installed. {_HELP}")
     try:
-        with Sandbox(caps) as sandbox:
-            result = sandbox.run("python -c pass && exit")
+        with _Trial(caps) as sandbox:
+            result = sandbox.run("python -c pass")
     except SandboxError as error:
         raise ConfigError(f"{error} {_HELP}") from error
     require(result.stopped_by != "crash", f"The sandbox ended at its first command. {_HELP}")

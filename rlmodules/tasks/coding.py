@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rlmodules.envs.sandbox import Caps
+from rlmodules.envs import Brief, Environment, Match
+from rlmodules.envs.sandbox import Caps, check
 from rlmodules.episodes import Problem
 from rlmodules.errors import ConfigError, require
 from rlmodules.rewards.programs import CODE_CLOSE, CODE_OPEN, Suite, extract_program, passes
@@ -78,6 +79,10 @@ class Coding(FileSource):
     @cached_property
     def _suites(self) -> dict[str, Suite]:
         return {item["metadata"]["tests"]: item["suite"] for item in [*(self.rows() or ()), *(self.test_rows() or ())]}
+
+    def environment(self, brief: Brief) -> Environment | Match:
+        check(self.caps)  # a run tries its environments before the model loads
+        return super().environment(brief)
 
     def extract(self, reply: str) -> str | None:
         return extract_program(reply)

@@ -194,7 +194,7 @@ threading.Thread(target=work).start()"""
 
     def test_caps_too_low_for_python_are_refused(self):
         with pytest.raises(ConfigError, match="Python does not run in the sandbox"):
-            Caps.of({"memory_mb": 1})
+            Sandbox(Caps(memory_mb=1))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems get another message")
@@ -206,8 +206,8 @@ def test_without_a_working_bubblewrap_nothing_runs_and_the_error_says_what_to_do
     (tmp_path / "bwrap").chmod(0o755)
     with pytest.raises(ConfigError, match=r"No permissions to create new namespace.*user namespaces must be allowed"):
         module.check.__wrapped__(Caps())
-    with pytest.raises(SandboxError):
-        Sandbox().run(f"echo > {tmp_path}/ran")
+    with pytest.raises(ConfigError):
+        Sandbox(Caps(seconds=1.23)).run(f"echo > {tmp_path}/ran")
     assert not (tmp_path / "ran").exists()
 
 

@@ -176,10 +176,10 @@ class TestEpisodes:
         assert (run.column("train/turns"), run.column("train/failed_commands")) == ([2], [1])
 
 
-@pytest.fixture
-def calculator(tmp_path):
+@pytest.fixture(scope="module")
+def calculator(tmp_path_factory):
     [code] = re.findall(r"```python\n(# calculator\.py.*?)```", (ROOT / "docs/terminal.md").read_text(), re.DOTALL)
-    (plugin := tmp_path / "calculator.py").write_text(code)
+    (plugin := tmp_path_factory.mktemp("docs") / "calculator.py").write_text(code)
     return plugin
 
 

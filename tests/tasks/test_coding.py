@@ -9,6 +9,8 @@ from rlmodules import make_task
 from rlmodules.envs.terminal import submission
 from rlmodules.errors import ConfigError
 from rlmodules.rewards.programs import extract_program, same_output
+from rlmodules.tasks.check import check_task
+from tests.runs import ROOT
 from tests.sandboxed import needs_sandbox
 
 ADD = "def add(a, b):\n    return a + b"
@@ -180,6 +182,12 @@ class TestFiles:
         assert "42" not in load(MBPP | {"test_list": ASSERTS[1:2]})[1].question.replace("add(20, 22)", "")
         assert "77123" not in load(MBPP, options={"shown_tests": 9})[1].question
 
+    def test_the_shipped_problems_pass_their_own_check(self):
+        task = make_task("coding", path=str(ROOT / "configs/coding.jsonl"))
+        problems = [task.problem(level.number, n) for level in task.all_levels for n in range(len(level.rows))]
+        assert all(task.judge(problem, problem.answer).correct for problem in problems)
+        assert check_task(task, samples=1) == []
+
     def test_humaneval(self, load):
         row = {"prompt": "def add(a, b):\n", "canonical_solution": "    return a + b\n", "entry_point": "add"}
         task, problem = load(row | {"test": "def check(candidate):\n    assert candidate(1, 2) == 3\n"})
@@ -241,3 +249,10 @@ class TestFiles:
     def test_a_bad_row_is_named(self, load, row, message):
         with pytest.raises(ConfigError, match=f"line 2: .*{message}"):
             load(STDIN, {"question": "?"} | row)
+
+
+def test_without_a_sandbox_a_run_stops_before_the_model_loads(fit, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    flags = f"--data.task.name coding --data.task.path {ROOT}/configs/coding.jsonl"
+    with pytest.raises(ConfigError, match="apt install bubblewrap"):
+        fit(flags, ["--data.task.options", "{sandbox: {seconds: 4.56}}"])
