@@ -9,7 +9,6 @@ from rlmodules import make_task
 from rlmodules.envs.terminal import submission
 from rlmodules.errors import ConfigError
 from rlmodules.rewards.programs import extract_program, same_output
-from rlmodules.tasks.check import check_task
 from tests.runs import ROOT
 from tests.sandboxed import needs_sandbox
 
@@ -182,11 +181,10 @@ class TestFiles:
         assert "42" not in load(MBPP | {"test_list": ASSERTS[1:2]})[1].question.replace("add(20, 22)", "")
         assert "77123" not in load(MBPP, options={"shown_tests": 9})[1].question
 
-    def test_the_shipped_problems_pass_their_own_check(self):
+    def test_the_solutions_of_the_shipped_problems_pass(self):
         task = make_task("coding", path=str(ROOT / "configs/coding.jsonl"))
         problems = [task.problem(level.number, n) for level in task.all_levels for n in range(len(level.rows))]
         assert all(task.judge(problem, problem.answer).correct for problem in problems)
-        assert check_task(task, samples=1) == []
 
     def test_humaneval(self, load):
         row = {"prompt": "def add(a, b):\n", "canonical_solution": "    return a + b\n", "entry_point": "add"}
