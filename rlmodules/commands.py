@@ -21,7 +21,7 @@ KINDS = "tasks", "verifiers", "prompts", "environments", "games", "rewards", "sc
 
 
 def main() -> None:
-    if Path.cwd() != CONFIGS.parent:  # the user's modules can be imported, and none of them hides ours
+    if Path.cwd() != CONFIGS.parent.resolve():  # the user's modules can be imported, and none of them hides ours
         sys.path[:] = [*(entry for entry in sys.path if Path(entry).resolve() != Path.cwd()), os.getcwd()]
     try:
         if sys.argv[1:2] and sys.argv[1] in WITH_A_CONFIG:
