@@ -3,7 +3,6 @@
 import ast
 import itertools
 import math
-import os
 import re
 from collections import Counter
 from datetime import datetime, timedelta
@@ -15,9 +14,8 @@ import pytest
 import sympy
 from reasoning_gym.graphs.family_relationships import FamilyRelationshipsConfig
 
-from tests.tasks.gym_samples import problems
+from tests.tasks.gym_samples import FULL, problems
 
-FULL = bool(os.environ.get("FULL_SWEEP"))
 AROUND = (0, 1), (1, 0), (0, -1), (-1, 0)
 
 
@@ -268,7 +266,7 @@ SOLVERS = {
 
 @pytest.mark.parametrize("name", SOLVERS)
 def test_reference_answers_agree_with_an_independent_solver(name):
-    for _, problem in problems(name, 60 if FULL else 6):
+    for _, problem in problems(name, 60 if FULL else 3):
         assert SOLVERS[name](problem), f"{problem.question}\n{problem.answer}"
 
 

@@ -71,7 +71,8 @@ def kakurasu(answer: str, problem: Problem) -> float:
 
 def queens(answer: str, problem: Problem) -> float:
     puzzle = problem.metadata["puzzle"]
-    board = cells(read.grid(answer.upper().replace(".", "_"), len(puzzle)))
+    text = answer.replace(".", "_") if "_" not in answer else answer  # dots are common for empty squares
+    board = cells(read.grid(read.bare(text).upper(), len(puzzle)))
     read.expect(board.keys() == cells(puzzle).keys() and set(board.values()) <= {"Q", "_"})
     placed = [cell for cell, value in board.items() if value == "Q"]
     lines = zip(*((row, column, row + column, row - column) for row, column in placed), strict=True)
@@ -100,7 +101,7 @@ def cryptarithm(answer: str, problem: Problem) -> float:
 
 
 def make_24(answer: str, problem: Problem) -> float:
-    return solves(answer, problem.metadata["numbers"], 24)
+    return solves(read.bare(answer), problem.metadata["numbers"], 24)
 
 
 @cache
@@ -109,7 +110,8 @@ def _dictionary(length: int) -> set[str]:
 
 
 def word_ladder(answer: str, problem: Problem) -> float:
-    words, ends = read.items(answer.upper()), [problem.metadata["start_word"], problem.metadata["end_word"]]
+    words = [word.upper() for word in read.items(answer)]
+    ends = [problem.metadata["start_word"], problem.metadata["end_word"]]
     read.expect(words[:1] + words[-1:] == ends and set(words) <= _dictionary(len(ends[0])))
     return all(sum(a != b for a, b in zip(*pair, strict=True)) == 1 for pair in pairwise(words))
 
@@ -134,4 +136,4 @@ def captures(board: Grid) -> dict[str, int]:
 
 def best_capture(answer: str, problem: Problem) -> float:
     taken = captures(problem.metadata["board"])
-    return taken.get("".join(read.items(answer.upper()))) == max(taken.values())
+    return taken.get("".join(read.items(answer)).upper()) == max(taken.values())

@@ -80,7 +80,7 @@ def grid(text: str, width: int) -> list[list[str]]:
     rows = []
     for line in re.split(r"[\n;\]]", bare(text).replace("|", " ")):
         if line.strip(" \t\r,[-+="):  # not a blank or a ruled line
-            cells = items(line + " ,")  # a last cell that is a full stop stays
+            cells = items(line)
             rows.append(cells if len(cells) == width else list(cells[0]) if len(cells) == 1 else [])
             expect(len(rows[-1]) == width)
     return rows

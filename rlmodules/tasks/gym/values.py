@@ -23,12 +23,10 @@ def same(parse: Callable[[str], object]) -> Verifier:
     return lambda answer, problem: parse(answer) == parse(str(problem.answer))
 
 
-def share(said: Sequence[Any], wanted: Sequence[Any]) -> float:
+def share(said: list[Any], wanted: list[Any]) -> float:
     """The share of right entries, beyond those that repeating the commonest one would get."""
-    if list(said) == list(wanted):
+    if said == wanted:
         return 1.0
-    if len(said) != len(wanted):
-        return 0.0
     free = max(Counter(wanted).values())
     return max(sum(a == b for a, b in zip(said, wanted, strict=True)) - free, 0) / max(len(wanted) - free, 1)
 
@@ -68,7 +66,7 @@ def letters(text: str) -> str:
 
 
 def word(text: str) -> str:
-    said = " ".join(caseless(text.replace("-", " ") if "law" in text.casefold() else text))
+    said = " ".join(caseless(text)).replace("-in-law", " in law")
     return _SYNONYMS.get(said, said)
 
 
@@ -195,7 +193,7 @@ def picture(text: str) -> list[str]:
 def json_value(answer: str, problem: Problem) -> float:
     wanted = problem.metadata["output_data"]
     if isinstance(wanted, str):  # with or without its quotes
-        return answer == wanted or read.data(f"[{answer}]") == [wanted]
+        return wanted in (answer, read.bare(answer)) or read.data(f"[{answer}]") == [wanted]
     return _is_equal(read.data(answer), wanted)
 
 
