@@ -93,7 +93,7 @@ CATALOGUE: dict[str, Entry] = {
     "gsm_symbolic": Entry(QUANTITY, A_NUMBER, generate=generators.rebuilt),
     "intermediate_integration": Entry(algebra.antiderivative, A_FORMULA, _keys("integrand"), repairs.integral),
     "isomorphic_strings": Entry(WORD),
-    "jugs": Entry(plans.jugs),
+    "jugs": Entry(plans.jugs, repair=repairs.jugs),
     "kakurasu": Entry(puzzles.kakurasu, A_GRID, _keys("row_sums", "col_sums")),
     "knight_swap": Entry(plans.knight_swap, generate=generators.knights),
     "knights_knaves": Entry(same(values.roles), "", _keys("statements")),

@@ -53,6 +53,11 @@ def boxnet(item: Item, config: Any) -> Changes:
     return {"answer": json.dumps(plan)}
 
 
+def jugs(item: Item, config: Any) -> Changes:
+    """The library's search gives up on some puzzles that have a solution."""
+    return None if "No solution" in item["answer"] else {}
+
+
 def rush_hour(item: Item, config: Any) -> Changes:
     """The question's cars have other letters than the metadata's."""
     return {"board": item["question"].split()[-6:]}
