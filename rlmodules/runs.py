@@ -28,17 +28,35 @@ IDENTITY = (*WEIGHTS, "model.optimizer", "data.task", "data.train_size", "data.s
 _MEMORY_OPTIONS = ("tokens_per_pack", "gradient_checkpointing", "batch_size", "static_shapes", "timeout", "memory_gb")
 _TRAINER_OPTIONS = ("max_steps", "max_epochs", "accumulate_grad_batches", "gradient_clip_val")
 
+_ALGORITHMS = {
+    ("BatchCentred", "PolicyGradient"): "reinforce",
+    ("RawReward", "PolicyGradient"): "reinforce",
+    ("LeaveOneOut", "PolicyGradient"): "rloo",
+    ("GroupNormalised", "ClippedRatio"): "grpo",
+    ("GroupCentred", "ClippedRatio"): "dr_grpo",
+    ("GroupNormalised", "SequenceRatio"): "gspo",
+    ("GroupNormalised", "ClippedWeight"): "cispo",
+}
+
 
 def run_name(config: Config) -> str:
     model, data = config["model"], config["data"]
     trainer = {option: config["trainer"][option] for option in _TRAINER_OPTIONS}
     described = json.dumps([_without_memory_options(model), data, trainer, config["seed_everything"]], sort_keys=True)
-    loss, schedule = (
-        part["class_path"].rpartition(".")[2] if part else "" for part in (model["loss"], data["schedule"])
-    )
-    algorithm = {"ClippedRatio": "grpo", "": "grpo", "PolicyGradient": "reinforce"}.get(loss, loss)
+    algorithm, schedule = _algorithm(model), _class_name(data["schedule"], "balanced")
     words = Path(model["name"]).name, data["task"]["name"], algorithm, schedule, f"seed{config['seed_everything']}"
     return re.sub(r"[^\w.]+", "-", "-".join(words)) + f"-{derive_seed(described) % 16**6:06x}"
+
+
+def _algorithm(model: Config) -> str:
+    """The overlay that has this advantage and loss, or else their own names."""
+    parts = _class_name(model["advantage"], "GroupNormalised"), _class_name(model["loss"], "ClippedRatio")
+    name = _ALGORITHMS.get(parts, "-".join(parts))
+    return "dapo" if name == "grpo" and model["drop_flat_groups"] else name
+
+
+def _class_name(part: Config | None, default: str) -> str:
+    return part["class_path"].rpartition(".")[2] if part else default
 
 
 def _without_memory_options(config: Config) -> Config:

@@ -6,8 +6,10 @@ from statistics import fmean, stdev
 
 import pytest
 import torch
+import yaml
 
 from rlmodules.errors import ConfigError
+from rlmodules.runs import run_name
 from tests import naive, runs, tiny
 from tests.runs import KEEP_ALL, SGD, algorithm, assert_close
 
@@ -62,6 +64,7 @@ def test_two_updates_match_the_formula_and_the_run_is_named_after_it(fit, llama,
         optimizer.step()
     change = {name: weight - start.get_parameter(name) for name, weight in run.weights().items()}
     assert_close(change, {name: weight - start.get_parameter(name) for name, weight in policy.named_parameters()})
+    assert f"-scripted-{overlay}-balanced-" in run_name(yaml.safe_load((run.path / "config.yaml").read_text()))
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +93,7 @@ def test_the_advantage_and_loss_in_the_docs_train_from_one_file(fit, learner, tm
     flags = re.search(r"--plugins my_objective.py(.*?)```", page, re.DOTALL)[1].replace("\\", "")
     run = assert_learns(fit, learner, f"--plugins {tmp_path}/my_objective.py", flags)
     assert run.cli.model.objective.loss.temperature == 2
+    assert "-AboveMedian-SoftGate-" in run_name(yaml.safe_load((run.path / "config.yaml").read_text()))
 
 
 @pytest.mark.parametrize(
