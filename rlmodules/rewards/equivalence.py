@@ -12,14 +12,15 @@ from rlmodules.rewards.verifiers import VERIFIERS
 MAX_CHARACTERS = 500  # more than the reference has
 MIN_DIGITS, MIN_PLACES = 6, 4  # of a decimal that stands for a fraction
 
-_DIGITS = r"\d{1,3}(?:,\d{3})+|\d{1,3}(?: \d{3})+|\d{1,2}(?:,\d\d)+,\d{3}|\d+"
+_DIGITS = r"(?!0)\d{1,3}(?:,\d{3})+|(?!0)\d{1,3}(?: \d{3})+|\d{1,2}(?:,\d\d)+,\d{3}|\d+"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?) ?(?:(?P<decimal>(?:{_DIGITS})(?:\.\d*)?|\.\d+)"
     r"(?:[eE](?P<e>[-+]?\d{1,3})| ?\* ?10\^\{(?P<power>-?\d{1,3})\})?"
     r"|(?:(?P<whole>\d+) ?)?\\frac\{(?P<top>-?\d+)\}\{(?P<bottom>0*[1-9]\d*)\}"
     r"|(?P<left>\d+) ?/ ?(?P<right>0*[1-9]\d*))(?P<percent>%)?"
 )
-_NOT_ARITHMETIC = re.compile(r"\d+(?:-\d+)+|\d+(?:/\d+){2,}|.*\d ?: ?\d.*")  # dates, ranges, times and ratios
+# Ranges, dates, versions, times and ratios, single words, and codes such as H2O.
+_NOT_ARITHMETIC = re.compile(r"\d+-\d+|\d+(?:[-/.]\d+){2,}|.*\d ?: ?\d.*|[^\W\d_][^\W_]+")
 _UNWORKED = re.compile(r"[\d)}!] ?[-+*(]")
 _LETTER = re.compile(r"(?:(?:option|choice) )?[(\[]?([a-z])(?:[)\].:] ?(.*)| - (.*)| \((.*)\))?", re.IGNORECASE)
 
@@ -46,6 +47,8 @@ def same_answer(answer: str, reference: str, question: str = "") -> bool:
     if _tight(answer) == _tight(reference):
         return bool(answer)
     wanted, wanted_unit = split_unit(reference, letters=False)
+    if re.fullmatch(r"-?\d+,\d+%?", wanted) and not _NUMBER.fullmatch(wanted) and not re.search(",|and|or", answer):
+        wanted = wanted.replace(",", ".")  # a spreadsheet's decimal comma, unless both are lists
     is_number = bool(_NUMBER.fullmatch(wanted))
     said, said_unit = split_unit(without_lead_in(answer) if is_number else answer, letters=is_number)
     if not (said_unit <= wanted_unit or wanted_unit <= said_unit):
@@ -82,7 +85,7 @@ def _tight(text: str) -> str:
 def _is_text(reference: str) -> bool:
     """Read as mathematics, Paris would equal Pairs, and 2024-01-05 would equal 2018."""
     has_words = any(map(is_word, re.findall(r"[^\W\d_]+", reference))) and not re.search(r"[\\+^=*/<>]", reference)
-    return has_words or bool(re.fullmatch(r"[^\W\d_]{2,}", reference) or _NOT_ARITHMETIC.fullmatch(reference))
+    return has_words or bool(_NOT_ARITHMETIC.fullmatch(reference))
 
 
 def _is_copied(said: str, wanted: str, question: str) -> bool:

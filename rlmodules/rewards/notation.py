@@ -65,7 +65,7 @@ _LINKS = {"per", "a", "an", "of", "the", "to", "at", "on", "for", "each"}
 # Words that hedge, deny or change the number next to them, and so are neither a unit nor a lead-in.
 _TELLING = re.compile(
     r"\b(?:or|and|nor|not|no|never|cannot|\w+n't|maybe|perhaps|possibly|either|between|except|than|least|most|over"
-    r"|under|above|below|up to|plus|minus|negative|squared|cubed|root|factorial|half|halve|twice|double|third|quarter"
+    r"|under|above|below|up to|plus|minus|negative|squared|cubed|root|factorial|half|halve|twice|double|third"
     r"|fourth|fifth|tenth|hundredth|dozen|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|[mb]illion|trillion|infinity)s?\b",
     re.IGNORECASE,
@@ -129,10 +129,11 @@ def split_unit(text: str, letters: bool) -> tuple[str, set[str]]:
 
 
 def without_lead_in(text: str) -> str:
-    """The 5 of "x = 5", "2 + 3 = 5" and "She has 5"."""
+    """The 5 of "x = 5", "5 = x", "2 + 3 = 5" and "She has 5"."""
     before, _, value = text.replace(r"\approx", "=").rpartition("=")
     if re.search(r"[;<>!]|,(?!\d{3})", before) or _TELLING.search(before):
         return text
+    value = before if re.fullmatch(" ?[a-zA-Z]", value) else value
     words = re.match(r"(?:[^\W\d_]|[ ',:])*[ :](?=[-\d\\])", value)
     if words and any(map(is_word, words[0].split())) and not _TELLING.search(words[0]):
         value = value[words.end() :]

@@ -16,8 +16,8 @@ MAX_NUMBERS = 20
 DEFAULT_RANGES = {"numbers": (4, 6), "value": (1, 100), "target": (1, 100)}  # E2H's targets
 NUMBERS_COLUMNS, TARGET_COLUMNS = ("nums", "numbers", "input"), ("target", "output")
 
-_NUMBERS = re.compile(r"[\[(]? *\d{1,18}(?:[ ,;]+\d{1,18})+ *[\])]?")
-_TARGET = re.compile(r"(-?\d{1,18})(?:\.0*)?")
+_WHOLE = re.compile(r"(-?\d{1,18})(?:\.0*)?")
+_ENTRY = re.compile(r"[^\s,;'\"()\[\]]+")
 
 
 def solves(answer: str, numbers: list[int], target: int) -> bool:
@@ -109,9 +109,10 @@ class Countdown(FileSource):
         return *NUMBERS_COLUMNS, *TARGET_COLUMNS
 
     def item(self, row: Row) -> Item | None:
-        listed, target = row.text(*NUMBERS_COLUMNS), _TARGET.fullmatch(row.text(*TARGET_COLUMNS))
-        numbers = list(map(int, re.findall(r"\d+", listed))) if _NUMBERS.fullmatch(listed) else []
-        if not 2 <= len(numbers) <= MAX_NUMBERS:
+        listed, target = row.text(*NUMBERS_COLUMNS), _WHOLE.fullmatch(row.text(*TARGET_COLUMNS))
+        entries = _ENTRY.findall(listed)
+        numbers = [int(whole[1]) for whole in map(_WHOLE.fullmatch, entries) if whole]
+        if not 2 <= len(numbers) == len(entries) <= MAX_NUMBERS or min(numbers) < 0:
             raise row.error(f"{listed!r:.80} is not a list of 2 to {MAX_NUMBERS} whole numbers.")
         if not target:
             raise row.error(f"the target {row.text(*TARGET_COLUMNS)!r:.80} is not a whole number.")
@@ -125,7 +126,7 @@ class Countdown(FileSource):
         if (level := super().level_of(row)) or self.level_column != AUTO:
             return level
         numbers = row.value(*NUMBERS_COLUMNS)
-        return str(len(numbers if isinstance(numbers, list) else re.findall(r"\d+", numbers)))
+        return str(len(numbers if isinstance(numbers, list) else _ENTRY.findall(numbers)))
 
     def verify(self, answer: str, problem: Problem) -> float:
         return float(solves(answer, problem.metadata["numbers"], problem.metadata["target"]))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -27,6 +28,7 @@ _BY_DIFFICULTY = (
     *("normal", "medium", "moderate", "intermediate", "interview", "medium hard"),
     *("hard", "high", "difficult", "advanced", "competition", "very hard", "expert"),
 )
+_PLACEHOLDERS = {"nan", "n/a", "na", "null", "inf", "infinity", "-", "?", "#n/a", "#div/0!", "#ref!", "#value!"}
 _KEPT: dict[str, Listing] = {}
 """The latest listings, so that the levels of a task read their file once."""
 
@@ -145,6 +147,8 @@ class FileSource(Source):
                 if item := self.item(row):
                     items.append(item)
                     levels.setdefault(name := _level_name(self.level_of(row)), []).append(item)
+                    if name in _PLACEHOLDERS:
+                        raise row.error(f"'{self.level_of(row)}' is no level.")
                     if "" in levels and len(levels) > 1:
                         other = "none" if name else "one"
                         raise row.error(f"it has {'a' if name else 'no'} level, though earlier rows have {other}.")
@@ -164,6 +168,7 @@ def _stamp(path: str) -> int:
 @lru_cache(maxsize=1024)
 def _level_name(text: str) -> str:
     """The same for 3, 3.0, "03", "Level 3" and "level_3"."""
+    text = unicodedata.normalize("NFKC", text)
     return re.sub(r"^(?:level[ -]*)?0*(\d+)(?:\.0+)?$", r"\1", text.casefold().replace("_", " "))
 
 

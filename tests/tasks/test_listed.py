@@ -97,6 +97,7 @@ def test_typed_values_become_the_text_that_their_author_meant(tmp_path):
         ("a.csv", 'question,answer\n"open,1\nq,2\n', "line 2 is broken"),
         ("a.csv", "question,answer,Answer\nq,1,2\n", "same name"),
         ("a.csv", "question,answer,level\nq,1,1\nr,2,\n", "line 3: the column 'level' is empty"),
+        ("a.csv", "question,answer,level\nq,1,1\nr,2,#N/A\n", "line 3: '#N/A' is no level"),
         ("a.csv", "question,answer\n", "has no rows"),
         ("a.csv", "question,answer\né,1\n".encode("cp1252"), "not UTF-8"),
         ("a.jsonl", "", "has no rows"),
@@ -206,7 +207,7 @@ def test_a_hub_data_set_gives_its_subset_and_splits(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("a.json", '[{"target": 9, "nums": [1, 2, 3, 3]}, {"target": 23, "nums": [30, 100, 93]}]'),
+        ("a.json", '[{"target": 9, "nums": [1.0, 2, 3, 3]}, {"target": 23, "nums": ["30", 100, 93]}]'),
         ("a.jsonl", '{"input": "1,2,3,3", "output": "9"}\n{"input": "30,100,93", "output": "23"}'),
         ("a.csv", 'Target;Nums\n9.0;"[1, 2, 3, 3]"\n23;[ 30 100  93]'),
     ],
