@@ -38,7 +38,7 @@ def equivalent(answer: str, reference: str) -> bool:
             said, wanted = _parse(answer), _parse(reference)
             if said == wanted:
                 return True
-            if _is_huge(said) or _has_stray_letters(said, wanted) or _is_unsolvable(said):
+            if _is_huge(said) or _has_stray_letters(said, wanted) or _is_unsolvable(said, wanted):
                 return False
             return verify(wanted, said, allow_set_relation_comp=True, timeout_seconds=60) and _is_close(said, wanted)
     except (_TooCostly, Exception):  # the parser raises plain Exceptions
@@ -75,11 +75,11 @@ def _has_stray_letters(said: Any, wanted: Any) -> bool:
     return isinstance(said, Expr) and not set(map(str, said.free_symbols)) <= set(map(str, wanted.free_symbols))
 
 
-def _is_unsolvable(said: Any) -> bool:
+def _is_unsolvable(said: Any, wanted: Any) -> bool:
     """math-verify compares equations by their solutions, so all that have none would be equal."""
     from sympy import Eq, solve
 
-    return isinstance(said, Eq) and bool(said.free_symbols) and not solve(said, said.free_symbols)
+    return isinstance(said, Eq) and isinstance(wanted, Eq) and not solve(said, said.free_symbols)
 
 
 def _is_close(said: Any, wanted: Any) -> bool:
