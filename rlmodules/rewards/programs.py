@@ -47,8 +47,9 @@ def extract_program(reply: str) -> str | None:
     """The last one in code tags, or else the last fenced block of Python, or else the last that names no language."""
     reply = reply.replace("\r\n", "\n")
     _, opened, tagged = reply.rpartition(CODE_CLOSE)[0].rpartition(CODE_OPEN)
-    program = (_fenced(tagged) or tagged) if opened else _fenced(reply)
-    return textwrap.dedent(program).strip() or None
+    program = tagged if opened and not tagged.lstrip().startswith("```") else _fenced(tagged if opened else reply)
+    indented = program.removesuffix(program.lstrip()).rpartition("\n")[2]  # dedent also alters lines within strings
+    return (textwrap.dedent(program) if indented else program).strip() or None
 
 
 def _fenced(text: str) -> str:

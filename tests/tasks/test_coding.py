@@ -51,6 +51,7 @@ def passes(load):
         ("Here: ```py\na```", "a"),
         ("1. Write\n   ```\n   a\n   b\n   ```", "a\nb"),
         ("```python\nprint('```', 1)\n```", "print('```', 1)"),
+        ("<code>'''\n```\na\n```\n'''</code>", "'''\n```\na\n```\n'''"),
         ("```cpp\na\n```", None),
         ("```python\na", None),
         ("<code> </code>", None),
@@ -65,7 +66,6 @@ def test_any_program_survives_its_wrapping():
     random = Random(0)
     for _ in range(300):
         program = "a" + "".join(random.choices(["\n", "    ", "b", "`", "<", "#", "'"], k=12)).replace("``", "") + "z"
-        program = "\n".join(line if line.strip() else "" for line in program.split("\n"))
         assert extract_program(f"<code>{program}</code>") == extract_program(f"x\n```py\n{program}\n```") == program
 
 
