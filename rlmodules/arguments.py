@@ -9,11 +9,11 @@ from pathlib import Path
 
 import yaml
 
-from rlmodules.errors import ConfigError, require, unknown
+from rlmodules.errors import ConfigError, require
 from rlmodules.folder import CONFIG, FINAL, FINISHED, LAST
 from rlmodules.registry import import_plugin
+from rlmodules.shipped import find_config
 
-CONFIGS = Path(__file__).parent.parent / "configs"
 # A run may be evaluated on another machine than it was trained on, and is not logged to again.
 _NOT_FROM_A_RUN = {
     "accelerator": "auto",
@@ -41,20 +41,6 @@ def _early(args: Sequence[str]) -> argparse.Namespace:
     early.add_argument("--run")
     early.add_argument("--ckpt_path")
     return early.parse_known_args(args)[0]
-
-
-def find_config(name: str) -> str:
-    """A file, inline YAML, or a name such as `countdown`, `dapo` or `algorithm/dapo`: the user's own, or else ours."""
-    if (os.path.exists(name) and not os.path.isdir(name)) or ": " in name or name.startswith(("{", "-")):
-        return name
-    named: dict[str, Path] = {}
-    for folder in CONFIGS, Path("configs"):
-        for path in sorted([*folder.glob("*/*.yaml")]) + sorted(folder.glob("*.yaml")):
-            named[path.stem] = named[path.relative_to(folder).as_posix().removesuffix(".yaml")] = path
-    wanted = name.removeprefix("configs/").removesuffix(".yaml")
-    if wanted not in named:
-        raise ConfigError(f"'{name}' is not a file. {unknown('config', wanted, named)}")
-    return str(named[wanted])
 
 
 def _of_run(run: Path, known: argparse.Namespace) -> list[str]:

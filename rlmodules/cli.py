@@ -14,12 +14,13 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities import rank_zero_info
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
-from rlmodules.arguments import CONFIGS, expand, import_plugins
+from rlmodules.arguments import expand, import_plugins
 from rlmodules.data import ProblemData
 from rlmodules.errors import ConfigError, require
 from rlmodules.module import ReinforcementModule
 from rlmodules.parser import Parser, causes
 from rlmodules.runs import RunKeeper, find_run
+from rlmodules.shipped import CONFIGS
 from rlmodules.tasks.check import show_check
 from rlmodules.trainer import trainer_arguments
 
@@ -147,7 +148,7 @@ def run() -> CLI:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
         lambda record: not re.search("Tip:|TPU available", record.getMessage())
     )
-    warnings.filterwarnings("ignore", message=".*(LeafSpec|`DataLoader`|ended before the epoch ended).*")
+    warnings.filterwarnings("ignore", message=".*(LeafSpec|`DataLoader`|ended before the epoch ended|`_Batches`).*")
     warnings.filterwarnings("ignore", message=".*sync_dist=True.*")  # our metrics already cover all ranks
     try:
         return Check() if sys.argv[1] == "check" else CLI()

@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rlmodules.arguments import CONFIGS, import_plugins
+from rlmodules.arguments import import_plugins
 from rlmodules.errors import ConfigError, RunError
+from rlmodules.shipped import CONFIGS
 
 WITH_A_CONFIG = {
     "fit": "Train.",
@@ -73,7 +74,7 @@ def _entries(kind: str) -> dict[str, Any]:
     """By name: a description, or something with a docstring."""
     from rlmodules.curriculum import Schedule
     from rlmodules.envs import ENVIRONMENTS
-    from rlmodules.registry import FolderRegistry
+    from rlmodules.registry import FolderRegistry, subclasses
     from rlmodules.rewards.terms import REWARDS, VERDICT_TERMS
     from rlmodules.rewards.verifiers import VERIFIERS
     from rlmodules.tasks import TASKS
@@ -81,7 +82,7 @@ def _entries(kind: str) -> dict[str, Any]:
     from rlmodules.tasks.prompts import PROMPTS
 
     if kind == "schedules":
-        return {schedule.__name__: schedule for schedule in Schedule.__subclasses__()}
+        return {schedule.__name__: schedule for schedule in subclasses(Schedule)}
     if kind == "configs":
         heads = {path: path.read_text(encoding="utf-8").partition("\n")[0] for path in CONFIGS.rglob("*.yaml")}
         return {str(p.relative_to(CONFIGS).with_suffix("")): head.partition("# ")[2] for p, head in heads.items()}

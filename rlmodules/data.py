@@ -141,10 +141,10 @@ class ProblemData(LightningDataModule):
             unseen = partial(part.splits.distinct, split=split, size=self.eval_size, seed=self.eval_seed)
             found = [unseen(level) for level in range(part.level_count)]
             if unsplit := [level for level, problems in enumerate(found) if not problems]:
-                instead = "the held-out levels" if part.all_levels[part.level_count :] else "none: add test_levels"
+                held_out = part.all_levels[part.level_count :]
                 rank_zero_info(
-                    f"{part.title} has too few problems at levels {unsplit} to set some aside. "
-                    f"All of them are trained on, and unseen problems in their place come from {instead}."
+                    f"{part.title} has too few problems at levels {unsplit} to set some aside, so all are trained on. "
+                    + ("Its test levels are evaluated instead." if held_out else "To evaluate it, add test_levels.")
                 )
             if unsplit or split == "test":
                 found += [unseen(level) for level in range(part.level_count, len(part.all_levels))]

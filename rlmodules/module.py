@@ -237,9 +237,8 @@ class ReinforcementModule(OptimisedModule):
 
     def _check_settings(self) -> None:
         least = {"group_size": self.advantage.min_group_size, "updates_per_step": 1, "tokens_per_pack": 1}
-        for name, low in (
-            least | dict.fromkeys(["kl_coef", "entropy_coef", "learning_rate", "warmup_steps"], 0)
-        ).items():
+        least |= dict.fromkeys(["kl_coef", "entropy_coef", "learning_rate", "warmup_steps"], 0)
+        for name, low in least.items():
             why = f" for {type(self.advantage).__name__}" if name == "group_size" else ""
             require(low <= getattr(self, name) < math.inf, f"model.{name} must be at least {low}{why}.")
         require(self.group_size > 1 or not self.drop_flat_groups, "model.drop_flat_groups: a group of one is flat.")

@@ -8,6 +8,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 from rlmodules.curriculum import Schedule
 from rlmodules.errors import unknown
 from rlmodules.objectives import KL, Advantage, Loss
+from rlmodules.registry import subclasses
 
 _BY_NAME: dict[str, type] = {
     "data.schedule": Schedule,
@@ -42,7 +43,7 @@ class Parser(LightningArgumentParser):
                 return f"Unknown option '{name}' of {owner[1].rpartition('.')[2]}. See --{key}.help {owner[1]}."
             return str(unknown("option", name, self._options()))
         if name_only := re.search(r"dot import path string: (.*)", message):
-            classes: list[type] = _BY_NAME[key].__subclasses__() if key in _BY_NAME else []
+            classes: list[type] = subclasses(_BY_NAME[key]) if key in _BY_NAME else []
             if classes:
                 return str(unknown(key, name_only[1], [kind.__name__ for kind in classes]))
             return f"{key}: '{name_only[1]}' is not a known class. Give its import path."

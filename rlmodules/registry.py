@@ -120,6 +120,10 @@ def import_plugin(file: str) -> ModuleType:
     return module
 
 
+def subclasses(kind: type) -> list[type]:
+    return [found for child in kind.__subclasses__() for found in (child, *subclasses(child))]
+
+
 def as_function(entry: Any, method: str) -> Callable[..., Any]:
     """A function as it is. Of a class, an instance's `method`, or else the instance itself."""
     if inspect.isclass(entry):

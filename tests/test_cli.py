@@ -1,4 +1,3 @@
-import itertools
 import re
 import sys
 
@@ -7,6 +6,7 @@ import yaml
 
 from callbacks import Progress
 from rlmodules import cli, commands
+from rlmodules.arguments import expand
 from rlmodules.policy.loading import Pretrained
 from tests import naive, runs, tiny
 from tests.runs import ROOT
@@ -74,16 +74,18 @@ def test_bad_input_gets_one_line_before_the_model_loads(llama, tmp_path, monkeyp
     assert stop.value.code == 2 and not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(
-    ("config", "overlay"),
-    list(itertools.product(sorted(ROOT.glob("configs/*.yaml")), sorted(ROOT.glob("configs/*/*.yaml")))),
-    ids=lambda path: path.stem,
-)
-def test_every_config_loads_with_every_overlay(monkeypatch, config, overlay):
+@pytest.mark.parametrize("config", sorted(path.stem for path in ROOT.glob("configs/*.yaml")))
+def test_every_config_loads_with_every_overlay(monkeypatch, tmp_path, config):
     monkeypatch.setattr(cli.CLI, "fit", lambda *args, **kwargs: None)
-    loaded = runs.in_process(["fit", "--config", str(config), "--config", str(overlay)])
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sums.csv").write_text("question,answer\n1+1?,2\n")
+    args = ["fit", "--config", config, *["--data.task.path", "sums.csv"] * (config == "math")]  # it names a hub set
+    loaded = runs.in_process(args)
     assert loaded.model.gradient_clip_val == 1.0, "inherited from base.yaml"
     assert loaded.datamodule.task.problem(0, 0).question
+    for overlay in sorted(ROOT.glob("configs/*/*.yaml")):
+        parsed = loaded.parser.parse_args(expand([*args, "--config", overlay.stem, "--model.group_size", "2"]))
+        assert loaded.parser.instantiate_classes(parsed).fit.data.task.name == loaded.datamodule.task.name
 
 
 def test_the_debug_config_trains_the_real_model(tmp_path):

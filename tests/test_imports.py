@@ -8,15 +8,15 @@ import pytest
 
 from tests.runs import ROOT
 
-DATA = {"episodes", "errors", "seeds", "registry", "workers", "files", "folder"}
+DATA = {"episodes", "errors", "seeds", "registry", "workers", "files", "folder", "shipped"}
 MAY_IMPORT = {
-    "rewards": DATA,
+    "rewards": DATA | {"envs.sandbox"},
     "curriculum": DATA,
     "envs": DATA | {"rewards"},
     "tasks": DATA | {"rewards", "envs"},
     "policy": DATA | {"rewards.answers"},  # the thinking tags
     "objectives": DATA,
-    "report": DATA,
+    "report": DATA | {"logs"},
 }
 
 

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from rlmodules.errors import ConfigError, require
 from rlmodules.policy.loading import Pretrained
@@ -54,22 +55,34 @@ class LoRA:
 
 def add_adapter(model: Any, lora: LoRA, pretrained: Pretrained) -> Any:
     """Adapt `model` in place, and return peft's wrapper around it."""
-    from peft import LoraConfig, PeftModel, get_peft_model
+    adapted = _new_adapter(model, lora) if pretrained.adapter_config is None else _saved_adapter(model, pretrained)
+    for layer in model.modules():
+        if hasattr(layer, "cast_input_dtype_enabled"):  # autocast would only cast each input back
+            layer.cast_input_dtype_enabled = False
+    return adapted
 
-    if pretrained.adapter_config is None:
-        rank = lora.rank or 16
-        alpha: Any = lora.alpha or 2 * rank
-        targets = lora.target_modules or "all-linear"
-        names = [f".{name}" for name, _ in model.named_modules()]
-        for target in lora.target_modules or ():
-            found = any(name.endswith(f".{target}") for name in names)
-            require(found, f"model.lora.target_modules: the model has no layer named '{target}'.")
-        try:
-            return get_peft_model(
-                model, LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=alpha, target_modules=targets)
-            )
-        except ValueError as error:
-            raise ConfigError(f"model.lora.target_modules: {str(error).splitlines()[0]}") from error
+
+def _new_adapter(model: Any, lora: LoRA) -> Any:
+    from peft import LoraConfig, get_peft_model
+
+    rank = lora.rank or 16
+    alpha: Any = lora.alpha or 2 * rank
+    targets = lora.target_modules or "all-linear"
+    names = [f".{name}" for name, _ in model.named_modules()]
+    for target in lora.target_modules or ():
+        found = any(name.endswith(f".{target}") for name in names)
+        require(found, f"model.lora.target_modules: the model has no layer named '{target}'.")
+    try:
+        return get_peft_model(
+            model, LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=alpha, target_modules=targets)
+        )
+    except ValueError as error:
+        raise ConfigError(f"model.lora.target_modules: {str(error).splitlines()[0]}") from error
+
+
+def _saved_adapter(model: Any, pretrained: Pretrained) -> Any:
+    from peft import PeftModel
+
     config = replace(pretrained.adapter_config, lora_dropout=0.0)
     adapted = PeftModel.from_pretrained(model, pretrained.name, TRAINED, is_trainable=True, config=config)
     adapted.load_adapter(pretrained.name, FROZEN)
@@ -96,16 +109,36 @@ def merge_saved_adapter(model: Any, name: str) -> Any:
     return adapted.merge_and_unload().requires_grad_(True)
 
 
-def merge_adapters(model: Any) -> None:
-    """Fold the trained adapter into a copy's linear layers, as new tensors. A 4-bit layer keeps it apart."""
+def fold_adapters(model: Any, dtype: torch.dtype) -> None:
+    """Replace peft's linear layers in a frozen copy, where their bookkeeping would cost more than their matmuls."""
     from peft.tuners import lora
 
     for name, layer in list(model.named_modules()):
-        if type(layer) is lora.Linear:
-            base: Any = layer.get_base_layer()
-            merged = base.weight + layer.get_delta_weight(TRAINED)
-            base.weight = nn.Parameter(merged.to(base.weight.dtype), requires_grad=False)
+        if not (isinstance(layer, lora.LoraLayer) and TRAINED in layer.lora_A):
+            continue
+        base: Any = layer.get_base_layer()
+        if type(layer) is lora.Linear and dtype == torch.float32:  # 16 bits would round a young adapter away
+            base.weight = nn.Parameter(base.weight + layer.get_delta_weight(TRAINED), requires_grad=False)
             model.set_submodule(name, base)
+        elif type(layer).__name__ in ("Linear", "Linear4bit"):
+            model.set_submodule(name, _Adapted(layer, dtype))
+
+
+class _Adapted(nn.Module):
+    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.base, self.scale = layer.get_base_layer(), layer.scaling[TRAINED]
+        self.down, self.up = (part[TRAINED].weight.to(dtype).T for part in (layer.lora_A, layer.lora_B))
+
+    @property
+    def weight(self) -> Tensor:
+        """Some models read its dtype."""
+        return self.base.weight
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.down.dtype)
+        y = self.base(x)
+        return torch.addmm(y.flatten(0, -2), x.flatten(0, -2) @ self.down, self.up, alpha=self.scale).view_as(y)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlmodules.episodes import Episode
-from rlmodules.policy.adapters import LoRA, add_adapter, merge_adapters, merge_saved_adapter, starting_adapter
+from rlmodules.policy.adapters import LoRA, add_adapter, fold_adapters, merge_saved_adapter, starting_adapter
 from rlmodules.policy.choice import Chooser
 from rlmodules.policy.copies import Template, lower_frozen_weights, prepare_for_decoding
 from rlmodules.policy.loading import Pretrained, Quantization
@@ -95,8 +95,8 @@ class Policy(nn.Module):
     def sampling_copy(self) -> Any:
         """The current weights, whole and frozen. Under FSDP all ranks must call this."""
         model = self.template.fill(self.dtype)
-        if self.peft and self.dtype == torch.float32:  # in 16 bits, merging would round a young adapter away
-            merge_adapters(model)
+        if self.peft:
+            fold_adapters(model, self.dtype)
         if not self.stock_reason:
             prepare_for_decoding(model, self.dtype)
         return model

@@ -15,6 +15,7 @@ from rlmodules.rewards.answers import THINK_CLOSE, THINK_OPEN, without_thinking
 from rlmodules.rewards.terms import Rewards, as_episode
 from rlmodules.rewards.verifiers import VERIFIERS
 from rlmodules.seeds import derive_seed
+from rlmodules.shipped import find_data
 from rlmodules.tasks.level import Level
 from rlmodules.tasks.prompts import PROMPTS
 from rlmodules.tasks.source import TASKS
@@ -105,7 +106,9 @@ class Task:
 
     def _find_levels(self) -> None:
         kind = TASKS[self.name]
-        paths = {name: path for name in ("path", "test_path") if (path := getattr(self, name)) is not None}
+        paths = {
+            name: find_data(str(path)) for name in ("path", "test_path") if (path := getattr(self, name)) is not None
+        }
         shared = self.options | paths
         levels, test_levels = self.levels, self.test_levels
         if levels is None:
