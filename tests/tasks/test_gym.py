@@ -83,6 +83,14 @@ def test_a_seed_that_stalls_the_library_gives_a_problem():
     assert all(source.generate(seed) for seed in range(100))
 
 
+def test_rare_wrong_references_are_passed_over():
+    huge = {f"{end}_{part}": sign * 10**8 for end, sign in (("min", -1), ("max", 1)) for part in ("real", "imag")}
+    for source, problem in problems("complex_arithmetic", 200, **huge):
+        assert source.verify(problem.answer, problem) == 1
+    for _, problem in problems("basic_arithmetic", 500, min_terms=4, max_terms=4):
+        assert eval(problem.metadata["expression"]) == pytest.approx(int(problem.answer))
+
+
 def test_a_usual_answer_is_right_for_half_of_the_problems():
     answers = [problem.answer for _, problem in problems("syllogism", 60, allow_some=False, allow_some_not=False)]
     assert 20 <= answers.count("No") <= 40

@@ -58,6 +58,12 @@ def ab(p):
     return p.answer == text.strip()
 
 
+def complex_arithmetic(p):
+    a, b = (int(real) + int(imaginary) * sympy.I for real, imaginary in (p.metadata["num1"], p.metadata["num2"]))
+    answer = sympy.sympify(re.sub(r"\.0+", "", p.answer).replace("i", "*I"))
+    return sympy.expand_complex(sympy.sympify(f"({a}) {p.metadata['operation']} ({b})")) == answer
+
+
 def course_schedule(p):
     sorter = TopologicalSorter()
     for course, before in ast.literal_eval(re.search(r"\[\(.*\)\]|\[\]", p.question.split("a_i:")[1])[0]):
@@ -237,6 +243,7 @@ SOLVERS = {
     "count_primes": lambda p: (
         int(p.answer) == sympy.primepi(p.metadata["end"]) - sympy.primepi(p.metadata["start"] - 1)
     ),
+    "complex_arithmetic": complex_arithmetic,
     "course_schedule": course_schedule,
     "decimal_arithmetic": decimal_arithmetic,
     "decimal_chain_sum": lambda p: exact(p.metadata["expression"]) == Fraction(p.answer),

@@ -72,7 +72,7 @@ CATALOGUE: dict[str, Entry] = {
     "codeio": Entry(values.json_value, "Give decimals to seven significant figures.", generate=programs.program_output),
     "coin_flip": Entry(values.probability, "The answer is a fraction, or a decimal to four significant figures."),
     "color_cube_rotation": Entry(WORD, "", _keys("initial_state", "rotations", "target_side")),
-    "complex_arithmetic": Entry(same(values.complex_number), "The answer has the form a + bi."),
+    "complex_arithmetic": Entry(same(values.complex_number), "The answer has the form a + bi.", repair=repairs.floats),
     "count_bits": Entry(NUMBER, A_NUMBER),
     "count_primes": Entry(NUMBER, A_NUMBER),
     "course_schedule": Entry(WORD),

@@ -30,10 +30,9 @@ KEPT: dict[str, int] = {
     **dict.fromkeys(["kakurasu", "sudoku", "zebra_puzzles"], 3),
     "n_queens": 4,
     "quantum_lock": 6,
-    # Later steps are invalid, or their candidates are nearly all equal.
-    "number_format": 2,
-    "rubiks_cube": 4,
-    "spell_backward": 4,
+    # Later steps are invalid, or have hardly any different problems or candidates.
+    **dict.fromkeys(["number_format", "rush_hour", "sentence_reordering"], 2),
+    **dict.fromkeys(["emoji_mystery", "rubiks_cube", "spell_backward"], 4),
 }
 """How many steps of a curriculum are used."""
 
@@ -58,6 +57,13 @@ REPLACED: dict[str, list[Options]] = {
         {"grid_size_x": size, "grid_size_y": size, "filled_cells": size * size // 3, "simulation_steps": steps}
         for size, steps in ((6, 1), (8, 2), (10, 5))
     ],
+    "graph_color": [  # with the library's few edges, using the colours in turn solves most of the first level
+        {"min_num_vertices": low, "max_num_vertices": high, "num_colors": colours, "edge_probability": density}
+        for low, high, colours, density in ((6, 10, 5, 0.6), (10, 20, 4, 0.25), (20, 25, 3, 0.1))
+    ],
+    "intermediate_integration": [  # two of its eight kinds each
+        {"problem_type_weights": [0.5 * (kind // 2 == level) for kind in range(8)]} for level in range(4)
+    ],
     "knight_swap": [{"min_pieces": count, "max_pieces": count, "min_steps": 1} for count in (1, 2)],
     "modulo_grid": [
         {"size_x": size, "size_y": size, "max_holes": holes, "max_divisor": divisor, "max_target": divisor}
@@ -73,7 +79,7 @@ REPLACED: dict[str, list[Options]] = {
         for size, boxes in ((6, 2), (7, 3), (8, 4))
     ],
 }
-"""For curricula of which too little is usable."""
+"""For curricula whose steps do not serve as they are."""
 
 HELD_OUT = {"tower_of_hanoi"}
 """Tasks with too few problems to split. They validate on their last level."""

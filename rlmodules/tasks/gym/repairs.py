@@ -131,6 +131,12 @@ def division(item: Item, config: Any) -> Changes:
     return {} if abs(error) < Decimal("1e-100") else None
 
 
+def floats(item: Item, config: Any) -> Changes:
+    """The library's complex numbers are floats, which lose digits above this."""
+    parts = (part for name in ("num1", "num2", "result") for part in item["metadata"][name])
+    return {} if max(map(abs, parts)) < 1e15 else None
+
+
 def decimals(item: Item, config: Any) -> Changes:
     """The library rounds after every operation."""
     with localcontext(prec=config.precision + 100):
