@@ -20,7 +20,7 @@ def require(condition: object, message: str) -> None:
 def unknown(kind: str, name: str, known: Iterable[str]) -> ConfigError:
     """The error for a name that does not exist, with the nearest one that does."""
     names = sorted(known)
-    if nearest := get_close_matches(name, names, n=1):
+    if nearest := get_close_matches(name, names, n=1) or [known for known in names if name and name in known]:
         return ConfigError(f"Unknown {kind} '{name}'. Did you mean '{nearest[0]}'?")
     choices = f" Choose from: {', '.join(names)}." if len(names) <= 20 else ""
     return ConfigError(f"Unknown {kind} '{name}'.{choices}")

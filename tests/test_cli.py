@@ -53,6 +53,7 @@ COUNTDOWN = "--data.task.name countdown"
         ("--trainer.max_epochs 2", "set data.train_size"),
         ("--config nowhere.yaml", "'nowhere.yaml' is not a file"),
         ("--config countdwn", "Did you mean 'countdown'?"),
+        ("--data.task.name family", "Did you mean 'family_relationships'?"),
         (COUNTDOWN, "Raise model.sampling.max_new_tokens to"),
         ("--data.task.name tictactoe --data.task.terminal true", "takes no terminal"),
         ("--data.eval_samples 4", "set data.eval_temperature too"),
