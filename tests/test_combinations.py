@@ -1,0 +1,90 @@
+"""Every task family trains, with and without thinking, in full and with LoRA, on one process and on two."""
+
+import os
+import socket
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from tests import runs, tiny
+from tests.sandboxed import OBSTACLE, needs_sandbox
+from tests.scripted import noise
+
+# The prefills make a random model run a command or open with a legal move, so that it gets a second turn.
+FAMILIES = {
+    "single_turn": [],
+    "terminal": ["--data.task.terminal true --data.task.max_turns 2", ["--model.prefill", "<command>ls</command>"]],
+    "game": ["--data.task.name tictactoe --data.task.options.side first", ["--model.prefill", "I take 5 "]],
+}
+THINKING = {"plain": "", "thinking": "--model.thinking.min_tokens 2 --model.thinking.max_tokens 3"}
+WEIGHTS = {"full": "", "lora": "--model.lora.rank 2"}
+SHARED = (
+    "--model.group_size 2 --data.prompts_per_step 2 --model.kl_coef 0.1 --model.learning_rate 0.01",
+    "--model.sampling.max_new_tokens 14 --trainer.limit_val_batches 0 --callbacks.export null",
+    ["--data.task.rewards", "{tests.test_combinations.luck: 1}"],
+)
+CASES = list(product(FAMILIES, THINKING, WEIGHTS))
+
+
+def luck(episode):
+    return noise("".join(episode.replies))
+
+
+def train(root, case, ranks):
+    family, thinking, weights = case
+    flags = *SHARED, *FAMILIES[family], THINKING[thinking], WEIGHTS[weights], f"--trainer.devices {ranks}"
+    runs.in_process(runs.arguments(str(root / "model"), folder(root, case, ranks), flags))
+
+
+def folder(root, case, ranks):
+    return root / "-".join([*case, str(ranks)])
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """Holds the model, and the runs of two ranks. One pair of processes makes them all, since starting one is slow."""
+    root = tmp_path_factory.mktemp("combinations")
+    tiny.save(root / "model", max_position_embeddings=1024)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        env = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(server.getsockname()[1])}
+    command, log = [sys.executable, "-m", "tests.test_combinations", str(root)], root / "log.txt"
+    with log.open("w") as output:
+        options = {"cwd": runs.ROOT, "stdout": output, "stderr": output}
+        ranks = [
+            subprocess.Popen(command, env=env | {"LOCAL_RANK": n, "OMP_NUM_THREADS": "1"}, **options) for n in "01"
+        ]
+    try:
+        assert [rank.wait(600) for rank in ranks] == [0, 0], log.read_text()
+    finally:
+        for rank in ranks:
+            rank.kill()
+    return root
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[needs_sandbox] * ("terminal" in case)) for case in CASES], ids="-".join
+)
+def test_it_trains_two_steps_alike_on_one_process_and_on_two(root, case):
+    train(root, case, ranks=1)
+    one, two = (runs.Folder(folder(root, case, ranks)) for ranks in (1, 2))
+    assert (two.path / "checkpoints/last.ckpt").is_dir(), "two ranks write shards"
+    assert [record["token_ids"] for record in two.rollouts(0)] == [record["token_ids"] for record in one.rollouts(0)]
+    assert two.column("train/grad_norm")[0] == pytest.approx(one.column("train/grad_norm")[0], rel=1e-3)
+    for run in one, two:
+        assert run.column("step") == [0, 1] and max(run.column("train/logprob_gap")) < 1e-4
+        assert min(run.column("train/grad_norm")) > 0 and run.column("train/kl")[1] > 1e-6, "the weights moved"
+        assert (max(run.column("train/turns")) > 1) == ("single_turn" not in case)
+        assert (min(run.column("train/thinking_tokens")) >= 2) == ("thinking" in case)
+        assert all(("lora" in name) == ("lora" in case) for name in run.weights())
+        if "terminal" in case:
+            assert all("verifier.py" in record["messages"][-2]["content"] for record in run.rollouts())
+            assert (run.column("train/commands"), run.column("train/failed_commands")) == ([2, 2], [0, 0])
+
+
+if __name__ == "__main__":
+    for case in CASES:
+        if not (OBSTACLE and "terminal" in case):
+            train(Path(sys.argv[1]), case, ranks=2)
