@@ -112,7 +112,11 @@ def _is_value(word: str) -> bool:
 def _asserts(row: Row, tests: list[str], reference: str, shown: int) -> tuple[Suite, str]:
     imports = structured(row, "test_imports") if row.column("test_imports") else ""
     setup = "\n".join([_lines(imports), optional(row, "test_setup_code", "setup")]).strip()
-    code, entry = "\n".join([setup, *tests]), optional(row, "entry_point")
+    solution, entry = (_parse(reference) or ast.Module([], [])).body, optional(row, "entry_point")
+    # HumanEval's tests call the helpers that its prompts define. The program's own could be made to fit its answers.
+    given = solution if entry and row.column("canonical_solution") else []
+    helpers = [ast.unparse(node) for node in given if isinstance(node, ast.FunctionDef) and node.name != entry]
+    code = "\n".join([*helpers, setup, *tests])
     if not (tree := _parse(code)):
         raise row.error("its tests are not valid Python.")
     functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
@@ -124,7 +128,6 @@ def _asserts(row: Row, tests: list[str], reference: str, shown: int) -> tuple[Su
     asserts = [node for node in ast.walk(tree) if isinstance(node, ast.Assert)]
     if not (runs and asserts):
         raise row.error("its tests run no assert.")
-    solution = (_parse(reference) or ast.Module([], [])).body
     defined = {entry, *(node.name for node in solution if isinstance(node, ast.FunctionDef | ast.ClassDef))}
     redefined = tuple(sorted(defined & vars(builtins).keys()))
     suite = Suite(asserts="\n".join([*_imports(tree, names, solution), code, *starts]), redefined=redefined)

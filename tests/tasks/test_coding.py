@@ -191,6 +191,13 @@ class TestFiles:
         task, problem = load(row | {"test": "def check(candidate):\n    assert candidate(1, 2) == 3\n"})
         assert task.judge(problem, problem.answer).correct and not task.judge(problem, "add = max").correct
 
+    def test_a_helper_that_humanevals_prompt_defines_cannot_be_replaced(self, passes):
+        prompt = "from operator import neg\ndef encode(x):\n    return neg(x)\n\ndef decode(x):\n"
+        row = {"prompt": prompt, "canonical_solution": "    return -x\n", "entry_point": "decode"}
+        row |= {"test": "def check(candidate):\n    assert candidate(encode(3)) == 3\n"}
+        assert not passes(row, "encode = decode = lambda x: x")
+        assert passes(row, "decode = lambda x: -x")
+
     def test_apps_as_on_the_hub(self, load, passes):
         def row(tests, **more):
             return {"question": "Add.", "input_output": tests and json.dumps(tests), "solutions": ""} | more
