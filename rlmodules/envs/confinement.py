@@ -32,6 +32,8 @@ ACCOUNTS = {"/etc/passwd": f"user:x:{USER}:{USER}::{FOLDER}:/bin/bash\n", "/etc/
 # Not all of /usr: images keep their applications in /usr/src and /usr/local.
 _SYSTEM = [f"/usr/{name}" for name in ("bin", "lib", "lib64", "libexec", "include", "share")]
 _SYSTEM += ["/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"]
+# A fresh /proc still has the host's boot options, its user's keys and, on some kernels, its processes.
+_HIDDEN = ("/proc/cmdline", "/proc/bootconfig", "/proc/keys", "/proc/sched_debug")
 
 ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _REFUSED = {  # the number of each call, per architecture
@@ -96,6 +98,7 @@ def arguments(disk_bytes: int, libraries: tuple[str, ...]) -> list[str]:
     else:
         words += ["--unshare-user", "--uid", str(USER), "--gid", str(USER)]
     words += ["--proc", "/proc", "--dev", "/dev"]
+    words += [word for path in filter(os.path.exists, _HIDDEN) for word in ("--ro-bind", "/dev/null", path)]
     for folder, size in ("/tmp", disk_bytes), ("/dev/shm", 2**16):
         words += ["--perms", "1777", "--size", str(size), "--tmpfs", folder]
     return [*words, "--remount-ro", "/dev", *_system(), *_libraries(libraries)]

@@ -71,6 +71,9 @@ class TestContainment:
         with Sandbox() as other:
             assert [other.run(command).output for command in ("ls", "rm -r ~", "echo fine")] == ["", "", "fine\n"]
 
+    def test_proc_shows_neither_the_hosts_boot_options_nor_its_keys(self, sandbox):
+        assert sandbox.run("cat /proc/cmdline /proc/keys 2>/dev/null | wc -c").output == "0\n"
+
     def test_host_files_can_be_neither_read_nor_written(self, sandbox, tmp_path):
         (secret := tmp_path / "secret").write_text("private")
         secret.chmod(0o666)
