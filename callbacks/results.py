@@ -21,6 +21,8 @@ from rlmodules.logs import as_jsonl
 from rlmodules.metrics import episode_metrics
 from rlmodules.rewards.answers import without_thinking
 
+GAME_RESULTS = ("wins", "draws", "losses", "illegal")
+
 
 class Results(Callback):
     """Prints a table, adds an entry to `eval.json`, and logs the episodes in `eval/`. `predict` writes its answers."""
@@ -86,14 +88,14 @@ def _entry(command: str, trainer: Trainer, module: Any, budget: int | None) -> d
         "task": asdict(data.task),
     }
     levels = {module.scopes(e.problem.task, e.problem.level)[-1]: e.problem for e in episodes}
-    rows = []
+    metrics, rows = episode_metrics(episodes, module.scopes), []
     for scope, result in results(episodes, module.scopes).items():
         problem = levels.get(scope)
         row = {"task": problem.task if problem else scope[1:] or data.task.title, "level": problem and problem.level}
         row["held_out"] = problem and problem.level >= data.task.part_of(problem).level_count
-        rows.append(row | _figures(result))
+        games = {name: metrics[name + scope] for name in GAME_RESULTS if name + scope in metrics}
+        rows.append(row | _figures(result) | (games if scope or not module.scopes.mixed else {}))
     time = datetime.now().astimezone().isoformat(timespec="seconds")
-    metrics = episode_metrics(episodes, module.scopes)
     return {"command": command, "time": time, "settings": settings, "results": rows, "metrics": metrics}
 
 
@@ -111,6 +113,7 @@ def _table(entries: list[dict[str, Any]]) -> str:
             level = "all" if row["level"] is None else f"{row['level']}{' (held out)' * row['held_out']}"
             intervals = {name: interval for name, interval in row["intervals"].items() if name != "pass@1"}
             cells = {name: f"{row[name]:6.1%} ({low:.1%} to {high:.1%})" for name, (low, high) in intervals.items()}
+            cells |= {name: f"{row[name]:.1%}" for name in GAME_RESULTS if name in row}
             lines.append(budget | {"task": row["task"], "level": level, "problems": row["problems"]} | cells)
     notes = ["In brackets: 95% confidence intervals."]
     for name, what in (
@@ -119,4 +122,5 @@ def _table(entries: list[dict[str, Any]]) -> str:
     ):
         if share := max(entry["metrics"][name] for entry in entries):
             notes.append(f"{'Up to ' * (len(entries) > 1)}{share:.1%} of episodes {what}.")
-    return f"\n{tabulate(lines, headers='keys')}\n\n{' '.join(notes)}"
+    weights = entries[0]["settings"]["checkpoint"] or entries[0]["settings"]["model"]
+    return f"\nWeights: {weights}\n\n{tabulate(lines, headers='keys')}\n\n{' '.join(notes)}"

@@ -96,3 +96,13 @@ def test_predict_answers_each_question_in_order_and_overwrites_nothing(fit, tmp_
     monkeypatch.setattr(Policy, "__init__", lambda *args, **kwargs: pytest.fail("the model was loaded"))
     with pytest.raises(ConfigError, match="exists"):
         on_run("predict", run, flags, f"--data.output {tmp_path}/mine.csv")
+
+
+def test_the_table_names_the_weights_and_gives_a_games_results(llama, tmp_path, capsys):
+    flags = "--data.task.name tictactoe --model.sampling.max_new_tokens 1", ["--model.prefill", "1 or 2"]
+    runs.in_process(runs.arguments(llama, tmp_path, flags, "test"))
+    lines = capsys.readouterr().out.splitlines()
+    assert f"Weights: {llama}" in lines
+    heading, *rows = (line.split() for line in lines if line.startswith(("task", "tictactoe")))
+    assert heading[-4:] == ["wins", "draws", "losses", "illegal"]
+    assert [row[-4:] for row in rows] == [["0.0%", "0.0%", "100.0%", "100.0%"]] * 4
