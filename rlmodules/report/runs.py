@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from rlmodules.errors import ConfigError, require
-from rlmodules.folder import CONFIG, FINISHED, METRICS, ROLLOUTS, holds_run
+from rlmodules.folder import CONFIG, FINISHED, METRICS, RESULTS, ROLLOUTS, holds_run
 
 Curve = dict[int, float]
 """A metric's value by step."""
@@ -53,11 +53,17 @@ class Experiment:
 def read_runs(folders: list[Path]) -> list[LoggedRun]:
     """A run goes by as much of its path as tells it from the others."""
     require(folders, "A report needs at least one run folder.")
+    # `runs/*` also matches the folders in which a model that is no run's was evaluated.
+    folders = [folder for folder in folders if holds_run(folder) or not _holds_results(folder)] or folders
     for folder in folders:
         _require_run(folder)
     paths = list(dict.fromkeys(folder.resolve() for folder in folders))
     shared = os.path.commonpath([path.parent for path in paths])
     return [LoggedRun(path, str(path.relative_to(shared)), _settings(path), _curves(path)) for path in paths]
+
+
+def _holds_results(folder: Path) -> bool:
+    return (folder / RESULTS).exists() or any(folder.glob("*-answers.jsonl"))
 
 
 def _require_run(folder: Path) -> None:

@@ -110,3 +110,13 @@ def test_the_report_needs_no_torch(tmp_path):
     )
     folder = logged.run(tmp_path / "run", rewards(1), [[episode("a")]])
     subprocess.run([sys.executable, "-c", code, folder], check=True, cwd=Path(logged.__file__).parent.parent)
+
+
+def test_folders_that_hold_only_an_evaluation_are_passed_over(tmp_path):
+    logged.run(tmp_path / "trained", rewards(1, 2))
+    for folder, file in ("eval-model", "eval.json"), ("eval-other", "mine-answers.jsonl"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / file).write_text("[]")
+    assert list(page_data(write_report(sorted(tmp_path.iterdir()), tmp_path / "all.html"))["groups"]) == ["trained"]
+    with pytest.raises(ConfigError, match="not a run folder"):
+        write_report([tmp_path / "eval-model"])
