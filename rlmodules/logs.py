@@ -123,7 +123,8 @@ def _number(value: float) -> float | None:
 def _spans(episode: Episode, turn: Turn, reply: str, decode: Decode) -> list[Record]:
     """The reply and its end token, cut wherever the tokens change between thinking, forced and trained."""
     ids, places = episode.token_ids, range(turn.start, turn.end)
-    text = reply if turn.truncated else reply + decode(ids[turn.end - 1 : turn.end])
+    # Not by `truncated`, which is also set on a whole turn after which the context was full.
+    text = reply if reply.endswith(decode(ids[turn.start : turn.end])) else reply + decode(ids[turn.end - 1 : turn.end])
     runs = [list(run) for _, run in groupby(places, lambda at: (episode.logprobs[at] is None, episode.trained[at]))]
     # Counted from the end, since the template and the prefill wrote the start of the text.
     kinds: dict[int, dict[str, bool]] = {}

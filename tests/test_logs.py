@@ -57,3 +57,10 @@ def test_model_output_stays_text():
     for text in as_txt(0, episodes), as_json(0, episodes), as_jsonl(0, episodes, decode):
         assert text.replace("\n", "").isprintable() and "\n--- correct" not in text
     assert strict(as_json(0, episodes))[0]["messages"][1]["content"] == reply
+
+
+def test_a_whole_turn_after_which_the_context_was_full_keeps_its_marks():
+    full = episode("ab~cd")
+    full.turns[0].truncated = True
+    [turn] = strict(as_jsonl(0, [full], decode))["turns"]
+    assert [(span["text"], span["forced"]) for span in turn["spans"]] == [("ab", False), ("~", True), ("cd$", False)]
