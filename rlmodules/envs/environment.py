@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from rlmodules.episodes import Message, Problem, Score
+from rlmodules.errors import ConfigError
 from rlmodules.registry import Registry
 
 
@@ -100,6 +101,10 @@ class Solo(Match):
 
     def step(self, reply: str) -> Cue | dict[int, Score]:
         outcome = self.environment.step(reply)
+        if not isinstance(outcome, str | Score):
+            raise ConfigError(
+                f"{type(self.environment).__name__}.step must return text or a Score, not {outcome!r:.80}."
+            )
         return {0: outcome} if isinstance(outcome, Score) else Cue(0, [{"role": "user", "content": outcome}])
 
     def cut_short(self) -> dict[int, Score]:
