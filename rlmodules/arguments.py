@@ -64,7 +64,7 @@ def import_plugins(args: Sequence[str]) -> list[str]:
         except yaml.YAMLError as error:
             raise ConfigError(f"Config '{file}' is not valid YAML: {error}") from error
         named = config.get("plugins") or [] if isinstance(config, dict) else []
-        plugins += [named] if isinstance(named, str) else named
+        plugins += map(str, named if isinstance(named, list) else [named])
     plugins = list(dict.fromkeys(plugins + known.plugins))
     for plugin in plugins:
         same = import_plugin(plugin).__name__ == Path(plugin).stem

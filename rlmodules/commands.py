@@ -4,6 +4,7 @@ import argparse
 import inspect
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,14 @@ WITH_A_CONFIG = {
     "predict": "Answer the questions of a file.",
     "check": "Show a task's prompt and test its verifier, without a model.",
 }
+RANK_SECONDS = 10  # for which another rank holds its error back
 KINDS = "tasks", "verifiers", "prompts", "environments", "games", "rewards", "schedules", "configs"
 
 
 def main() -> None:
     if Path.cwd() != CONFIGS.parent.resolve():  # the user's modules can be imported, and none of them hides ours
         sys.path[:] = [*(entry for entry in sys.path if Path(entry).resolve() != Path.cwd()), os.getcwd()]
+    parent = os.getppid()
     try:
         if sys.argv[1:2] and sys.argv[1] in WITH_A_CONFIG:
             from rlmodules import cli
@@ -33,8 +36,19 @@ def main() -> None:
             options = vars(_parser().parse_args(sys.argv[1:] or ["--help"]))
             options.pop("function")(**options)
     except (ConfigError, RunError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        if not _said_by_first_rank(parent):
+            print(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, RunError) else 2)
+
+
+def _said_by_first_rank(parent: int) -> bool:
+    """Most errors strike all ranks. The first, which started the others, then says why and ends."""
+    deadline = time.monotonic() + (RANK_SECONDS if os.environ.get("LOCAL_RANK", "0") != "0" else 0)
+    while time.monotonic() < deadline:
+        if os.getppid() != parent:
+            return True
+        time.sleep(0.05)
+    return False
 
 
 def _parser() -> argparse.ArgumentParser:

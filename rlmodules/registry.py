@@ -8,6 +8,7 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from traceback import extract_tb
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -113,15 +114,18 @@ def import_plugin(file: str) -> ModuleType:
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
-    except BaseException:
+    except Exception as error:
         del sys.modules[name]
-        raise
+        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == str(path)]
+        place = f", line {lines[-1]}" if lines else ""  # a syntax error names its own
+        raise ConfigError(f"Cannot import '{file}'{place}: {type(error).__name__}: {error}") from error
     PLUGINS[name] = str(path)
     return module
 
 
 def subclasses(kind: type) -> list[type]:
-    return [found for child in kind.__subclasses__() for found in (child, *subclasses(child))]
+    children: list[type] = kind.__subclasses__()
+    return [found for child in children for found in (child, *subclasses(child))]
 
 
 def as_function(entry: Any, method: str) -> Callable[..., Any]:

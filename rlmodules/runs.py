@@ -42,7 +42,8 @@ _ALGORITHMS = {
 def run_name(config: Config) -> str:
     model, data = config["model"], config["data"]
     trainer = {option: config["trainer"][option] for option in _TRAINER_OPTIONS}
-    described = json.dumps([_without_memory_options(model), data, trainer, config["seed_everything"]], sort_keys=True)
+    computed = [*map(_without_memory_options, (model, data)), trainer, config["seed_everything"]]
+    described = json.dumps(computed, sort_keys=True)
     algorithm, schedule = _algorithm(model), _class_name(data["schedule"], "balanced")
     words = Path(model["name"]).name, data["task"]["name"], algorithm, schedule, f"seed{config['seed_everything']}"
     return re.sub(r"[^\w.]+", "-", "-".join(words)) + f"-{derive_seed(described) % 16**6:06x}"

@@ -169,3 +169,15 @@ def test_a_checkpoint_from_a_later_release_is_refused(fit):
     torch.save(torch.load(path, weights_only=True) | {"format_version": checkpoint_io.FORMAT_VERSION + 1}, path)
     with pytest.raises(ConfigError, match="Upgrade rlmodules"):
         checkpoint_io.load(path)
+
+
+def test_a_longer_timeout_resumes_the_same_run(llama, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for timeout in 10, 20:
+        runs.in_process(runs.arguments(llama, None, [f"--ckpt_path last --data.task.timeout {timeout}"]))
+    assert len(list(tmp_path.glob("runs/*"))) == 1
+
+
+def test_two_ranks_give_one_error(llama, tmp_path):
+    flags = ["--trainer.devices 2 --data.prompts_per_step 1"]
+    assert runs.finish(runs.start(runs.arguments(llama, tmp_path / "run", flags)), code=2).count("Error: 2 ranks") == 1

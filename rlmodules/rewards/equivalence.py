@@ -7,7 +7,7 @@ from typing import Any
 
 from rlmodules.rewards.notation import is_word, normalised, split_unit, stated, without_lead_in
 from rlmodules.rewards.symbolic import equivalent
-from rlmodules.rewards.verifiers import VERIFIERS
+from rlmodules.rewards.verifiers import VERIFIERS, reference_of
 
 MAX_CHARACTERS = 500  # more than the reference has
 MIN_DIGITS, MIN_PLACES = 6, 4  # of a decimal that stands for a fraction
@@ -21,6 +21,7 @@ _NUMBER = re.compile(
 )
 # Ranges, dates, versions, times and ratios, single words, and codes such as H2O.
 _NOT_ARITHMETIC = re.compile(r"\d+-\d+|\d+(?:[-/.]\d+){2,}|.*\d ?: ?\d.*|[^\W\d_][^\W_]+")
+_BASE = re.compile(r"^-?\d[\dA-F.]*_\{?(\d+)\}?$")  # which math-verify drops
 _UNWORKED = re.compile(r"[\d)}!] ?[-+*(]")
 _LETTER = re.compile(r"(?:(?:option|choice) )?[(\[]?([a-z])(?:[)\].:] ?(.*)| - (.*)| \((.*)\))?", re.IGNORECASE)
 
@@ -28,12 +29,10 @@ _LETTER = re.compile(r"(?:(?:option|choice) )?[(\[]?([a-z])(?:[)\].:] ?(.*)| - (
 @VERIFIERS.register("math")
 def math(content: str, batch_item: Mapping[str, Any]) -> float:
     """The reference answer in any spelling that means the same, through math-verify."""
-    reference, choices = batch_item["answer"], batch_item.get("metadata", {}).get("choices")
-    if reference is None:
-        raise ValueError("The problem has no reference answer, so it needs a verifier of its own.")
+    reference, choices = reference_of(batch_item), batch_item.get("metadata", {}).get("choices")
     if isinstance(choices, dict) and reference in choices:
         return float(same_choice(content, reference, choices))
-    return float(same_answer(content, str(reference), batch_item.get("question", "")))
+    return float(same_answer(content, reference, batch_item.get("question", "")))
 
 
 def same_answer(answer: str, reference: str, question: str = "") -> bool:
@@ -57,7 +56,7 @@ def same_answer(answer: str, reference: str, question: str = "") -> bool:
         return True
     if _is_text(wanted):
         return _tight(without_lead_in(said) if "=" in said else said) == _tight(wanted)
-    if _is_copied(said, wanted, question):
+    if _is_copied(said, wanted, question) or len({*_BASE.findall(said), *_BASE.findall(wanted)}) > 1:
         return False
     if (first := _NUMBER.fullmatch(said)) and (second := _NUMBER.fullmatch(wanted)):
         return _same_number(first, second)

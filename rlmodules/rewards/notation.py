@@ -66,7 +66,8 @@ _LINKS = {"per", "a", "an", "of", "the", "to", "at", "on", "for", "each"}
 _TELLING = re.compile(
     r"\b(?:or|and|nor|not|no|never|cannot|\w+n't|maybe|perhaps|possibly|either|between|except|than|least|most|over"
     r"|under|above|below|up to|plus|minus|negative|squared|cubed|root|factorial|half|halve|twice|double|third"
-    r"|fourth|fifth|tenth|hundredth|dozen|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
+    r"|wrong|incorrect|lakh|crore|(?:four|fif|six|seven|eigh|nin|ten|twelf|hundred|thousand|million)th"
+    r"|dozen|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|[mb]illion|trillion|infinity)s?\b",
     re.IGNORECASE,
 )

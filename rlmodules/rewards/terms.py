@@ -84,6 +84,7 @@ class Rewards:
         for name, function in self.functions.items():
             try:
                 terms[name] = float(function(episode))
+                require(math.isfinite(terms[name]), f"it returned {terms[name]}")
             except Exception as error:
                 return Score(reward=None, error=f"the reward term '{name}' failed: {error!r}")
         extra = sum(self.weights[name] * value for name, value in terms.items())

@@ -8,6 +8,7 @@ from rlmodules.errors import RunError
 from rlmodules.tasks.task import Task
 from rlmodules.workers import concurrently
 
+STALLING = "9**9**9**9"  # tried once a level, since a verifier of programs waits for its time limit
 JUNK = (
     "",
     "?",
@@ -17,7 +18,7 @@ JUNK = (
     "[]",
     "{}",
     "exit()",
-    "9**9**9**9",
+    STALLING,
     "1e999999999",
     "0 1 2 3 4 5 yes no x",
 )
@@ -33,7 +34,8 @@ def check_task(task: Task, samples: int = 8, report: Callable[[str], None] = lam
             problems = [part.problem(level.number, index) for index in range(count)]
             trials = [(p, p.answer, True) for p in problems if p.answer]
             references = len(trials)
-            trials += [(p, junk, False) for p in problems for junk in JUNK if junk != p.answer]
+            pairs = [(p, junk) for p in problems for junk in JUNK if junk != STALLING or p is problems[0]]
+            trials += [(p, junk, False) for p, junk in pairs if junk != p.answer]
             found = [fault for fault in concurrently(lambda trial: _fault(task, *trial), trials) if fault]
             tried = f"{references} reference answers and {len(trials) - references} junk answers"
             report(f"{level.title}: {tried}, {f'{len(found)} faults' if found else 'all judged right'}")

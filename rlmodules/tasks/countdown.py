@@ -70,7 +70,15 @@ class Countdown(FileSource):
     def default_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
         if "path" in options:
             return super().default_levels(options)
-        return [{"min_numbers": count, "max_numbers": count} for count in (2, 3, 4, 5)]
+        low = options.get("min_numbers", 2)
+        high = options.get("max_numbers", max(low, 5) if type(low) is int else 5)
+        if not (type(low) is type(high) is int and low <= high <= MAX_NUMBERS):
+            return [{"min_numbers": low, "max_numbers": high}]  # which the constructor refuses, and says why
+        return [{"min_numbers": count, "max_numbers": count} for count in range(max(low, 0), high + 1)]
+
+    @classmethod
+    def default_test_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
+        return super().default_test_levels(options) if "path" in options else []
 
     def __post_init__(self) -> None:
         super().__post_init__()

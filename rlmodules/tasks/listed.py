@@ -28,7 +28,7 @@ _BY_DIFFICULTY = (
     *("normal", "medium", "moderate", "intermediate", "interview", "medium hard"),
     *("hard", "high", "difficult", "advanced", "competition", "very hard", "expert"),
 )
-_PLACEHOLDERS = {"nan", "n/a", "na", "null", "inf", "infinity", "-", "?", "#n/a", "#div/0!", "#ref!", "#value!"}
+_PLACEHOLDER = re.compile(r"nan|null|[#<]?n[/.]?a[.>]?|-?inf(?:inity)?|[-?.\u2013\u2014]+|#[a-z/0]+[!?]")
 _KEPT: dict[str, Listing] = {}
 """The latest listings, so that the levels of a task read their file once."""
 
@@ -88,6 +88,12 @@ class FileSource(Source):
         return [{"level": name} for name in cls._level_names(options)[1]]
 
     @classmethod
+    def covers(cls, test_level: dict[str, Any], level: dict[str, Any]) -> bool:
+        if test_level.keys() == level.keys() == {"level"}:
+            return level["level"] in _names(test_level["level"])
+        return super().covers(test_level, level)
+
+    @classmethod
     def _level_names(cls, options: dict[str, Any]) -> tuple[list[str], list[str]]:
         """Easiest first: those with training rows, and those with test rows alone."""
         check_options(cls, options)
@@ -107,7 +113,7 @@ class FileSource(Source):
         if self.path is None:
             return None
         listing = self._listing(self.path, "train")
-        if missing := [name for name in self._chosen() if name not in listing[1]]:
+        if missing := [name for name in _names(self.level) if name not in listing[1]]:
             tests = self._tests()
             known = _in_order({*listing[1], *(tests[1] if tests else ())} - {""})
             if missing := [name for name in missing if name not in known]:
@@ -125,13 +131,9 @@ class FileSource(Source):
         )
         return self._select(tests) or None
 
-    def _chosen(self) -> list[str]:
-        levels = self.level if isinstance(self.level, list | tuple) else [self.level] * (self.level is not None)
-        return list(dict.fromkeys(_level_name(as_text(level)) for level in levels))
-
     def _select(self, listing: Listing) -> list[Item]:
         items, levels = listing
-        return items if self.level is None else [item for name in self._chosen() for item in levels.get(name, ())]
+        return items if self.level is None else [item for name in _names(self.level) for item in levels.get(name, ())]
 
     def _tests(self) -> Listing | None:
         path = self.test_path or (self.path if self.path and self.has_tests(self.path) else None)
@@ -147,7 +149,7 @@ class FileSource(Source):
                 if item := self.item(row):
                     items.append(item)
                     levels.setdefault(name := _level_name(self.level_of(row)), []).append(item)
-                    if name in _PLACEHOLDERS:
+                    if _PLACEHOLDER.fullmatch(name):
                         raise row.error(f"'{self.level_of(row)}' is no level.")
                     if "" in levels and len(levels) > 1:
                         other = "none" if name else "one"
@@ -163,6 +165,12 @@ def _stamp(path: str) -> int:
     root = Path(path).expanduser()
     stats = [file.stat() for file in (root, *(root.rglob("*") if root.is_dir() else ())) if file.exists()]
     return hash(tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in stats))
+
+
+def _names(level: Any) -> list[str]:
+    """Of the levels that the option `level` chooses."""
+    levels = level if isinstance(level, list | tuple) else [level] * (level is not None)
+    return list(dict.fromkeys(_level_name(as_text(level)) for level in levels))
 
 
 @lru_cache(maxsize=1024)

@@ -67,10 +67,11 @@ class Math(FileSource):
             if not box:  # two solutions in MATH leave their box empty
                 return None
             metadata["solution"], answer = answer, box
-        elif len(answer) == 1 and answer.isalpha() and (choices := _choices(row)):
-            if (answer := answer.upper()) not in choices:
-                raise row.error(f"the answer {answer} is none of the options {', '.join(choices)}.")
-            metadata["choices"] = choices
+        elif choices := _choices(row):
+            letters = {text: letter for letter, text in choices.items()}
+            if (given := answer.upper() if answer.upper() in choices else letters.get(answer)) is None:
+                raise row.error(f"the answer {answer:.80} is none of the options {', '.join(choices)}, nor their text.")
+            answer, metadata["choices"] = given, choices
             question = "\n".join([question, *(f"{letter}) {text}" for letter, text in choices.items())])
         return {"question": question, "answer": answer, "metadata": metadata}
 
@@ -83,6 +84,9 @@ class Math(FileSource):
 
     def verify(self, answer: str, problem: Problem) -> float:
         return math(answer, problem.item)
+
+    def content(self, problem: Problem) -> object:
+        return " ".join(problem.question.casefold().split())
 
     def thinking(self, problem: Problem) -> str:
         row = Row(problem.metadata, "")
@@ -99,12 +103,14 @@ def _column(row: Row, names: Sequence[str], option: str) -> str:
 
 
 def _choices(row: Row) -> dict[str, str]:
-    """AQuA's options, by letter. A CSV file holds the list as text."""
+    """The options by letter, from a list or an object with letters as its keys. A CSV file holds them as text."""
     options = row.get(row.column("options", "choices") or "")
     if isinstance(options, str):
         with suppress(ValueError, SyntaxError):
             options = ast.literal_eval(options)
-    if not isinstance(options, list):
+    if isinstance(options, list):
+        options = dict(zip(ascii_uppercase, options, strict=False))
+    if not isinstance(options, dict) or not all(re.fullmatch("[A-Za-z]", str(key)) for key in options):
         return {}
-    pairs = zip(ascii_uppercase, map(as_text, options), strict=False)
-    return {letter: re.sub(rf"^(?:\(?{letter} ?\) *)+", "", text) for letter, text in pairs}
+    texts = {key.upper(): as_text(text) for key, text in options.items() if text is not None}
+    return {letter: re.sub(rf"^(?:\(?{letter} ?\) *)+", "", text) for letter, text in texts.items()}

@@ -41,6 +41,11 @@ class Source(ABC):
         """The held-out levels that go with `default_levels`."""
         return []
 
+    @classmethod
+    def covers(cls, test_level: dict[str, Any], level: dict[str, Any]) -> bool:
+        """Whether a test level holds all of a default level, which is then not trained on."""
+        return test_level == level
+
     def generate(self, seed: int) -> Item | None:
         """The same for the same 63-bit seed. None if this seed gives no problem."""
         raise NotImplementedError(f"{type(self).__name__} defines neither generate nor rows.")

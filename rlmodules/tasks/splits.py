@@ -15,6 +15,8 @@ from rlmodules.workers import concurrently
 
 Split = Literal["train", "val", "test"]
 Lists = dict[Split, Sequence[Item]]
+Keyed = dict[int, list[tuple[int, Item]]]
+Published = dict[int, Sequence[Item]]
 
 SPLITS: tuple[Split, ...] = ("val", "test", "train", "train", "train", "train", "train", "train")
 MAX_DRAWS = 300  # a split of 1/8 is missed this often in a row with probability 4e-18
@@ -30,7 +32,13 @@ class Splits:
         self.levels, self.trained = levels, trained
         self.pinned: dict[int, Split] = {}
         """The contents that a listed level has placed, whatever their hash says."""
+        self.together = [self]
         self.small: set[int] = set()
+
+    def join(self, first: "Splits") -> None:
+        """The tasks of a mixture place their problems together, so none trains on what another is evaluated on."""
+        self.pinned, self.together = first.pinned, first.together
+        self.together.append(self)
 
     def split_of(self, problem: Problem) -> Split:
         key, level = self.levels[problem.level].key(problem), self.levels[problem.level]
@@ -64,12 +72,26 @@ class Splits:
 
     @cached_property
     def lists(self) -> dict[int, Lists]:
+        return self.together[0]._all_lists[self.together.index(self)]
+
+    @cached_property
+    def _all_lists(self) -> list[dict[int, Lists]]:
+        """Published test problems are placed first, then the levels that train, and then those held out."""
+        read = [(splits, *splits._read()) for splits in self.together]
+        for held_out in False, True:
+            for splits, keyed, published in read:
+                for n in (n for n in keyed if (n >= splits.trained) == held_out):
+                    splits._pin(n, sorted({key for key, _ in keyed[n]} - self.pinned.keys()), n in published)
+        return [splits._sort(keyed, published) for splits, keyed, published in read]
+
+    def _read(self) -> tuple[Keyed, Published]:
         rows = {level.number: self._rows(level) for level in self.levels}
         keyed = {n: [(self._key(n, item), item) for item in items] for n, items in rows.items() if items is not None}
         published = {n: tests for n in keyed if (tests := self.levels[n].source.test_rows()) is not None}
         self.pinned.update((self._key(n, item), "test") for n, tests in published.items() for item in tests)
-        for number, items in keyed.items():
-            self._pin(number, sorted({key for key, _ in items} - self.pinned.keys()), number in published)
+        return keyed, published
+
+    def _sort(self, keyed: Keyed, published: Published) -> dict[int, Lists]:
         lists: dict[int, Lists] = {}
         for number, items in keyed.items():
             parts: dict[Split, list[Item]] = {"train": [], "val": [], "test": []}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -87,6 +88,8 @@ class Task:
         if not self.mix:
             self._find_levels()
             self._find_functions()
+        for task in tasks[1:]:
+            task.splits.join(tasks[0].splits)
 
     def _member(self, options: dict[str, Any]) -> "Task":
         known = {option.name for option in fields(self)} - {"mix"}
@@ -96,8 +99,8 @@ class Task:
         for name in _NOT_INHERITED:
             require(getattr(self, name) is None, f"data.task.{name} belongs to one task of data.task.mix.")
         merged: dict[str, Any] = {"weight": 1.0, "mix": [], **options}
-        merged |= {name: getattr(self, name) | options.get(name, {}) for name in ("options", "rewards")}
         try:
+            merged |= {name: getattr(self, name) | options.get(name, {}) for name in ("options", "rewards")}
             return replace(self, **merged)
         except TypeError as error:
             raise ConfigError(
@@ -111,9 +114,15 @@ class Task:
         }
         shared = self.options | paths
         levels, test_levels = self.levels, self.test_levels
+        for name, given in ("levels", levels), ("test_levels", test_levels):
+            require(
+                given is None or all(isinstance(level, dict) for level in given),
+                f"data.task.{name} must be a list with a dict of options for each level, not {given!r:.80}.",
+            )
         if levels is None:
-            levels = kind.default_levels(shared)
             test_levels = kind.default_test_levels(shared) if test_levels is None else test_levels
+            levels = [own for own in kind.default_levels(shared) if not any(kind.covers(t, own) for t in test_levels)]
+            require(levels, f"All levels of {self.title} are among data.task.test_levels. Set data.task.levels too.")
         require(levels, "data.task.levels is empty.")
         self.level_count, self.limits = len(levels), Limits(self.timeout, self.memory_gb)
         self.all_levels = [
@@ -237,9 +246,10 @@ class Task:
             raise
         except Exception as error:
             return Score(reward=None, error=f"the verifier raised {error!r}")
-        if not hasattr(verdict, "__float__") or not math.isfinite(verdict):
-            return Score(reward=None, error=f"the verifier returned {verdict!r:.80}")
-        return rewards.of_verdict(float(verdict))
+        with suppress(TypeError):  # it is no number
+            if math.isfinite(verdict):
+                return rewards.of_verdict(float(verdict))
+        return Score(reward=None, error=f"the verifier returned {verdict!r:.80}")
 
     def score(self, problem: Problem, reply: str) -> Score:
         """The score of a single turn."""

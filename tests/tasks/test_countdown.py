@@ -132,3 +132,12 @@ def test_worked_examples_are_right_and_are_training_problems():
         assert TASK.splits.split_of(example) == "train"
         assert TASK.score(example, f"<answer>{example.answer}</answer>").correct
     assert len(make_task("countdown", examples=11).messages(PROBLEM)) == 2 * 11 + 1
+
+
+@pytest.mark.parametrize(
+    ("options", "counts"),
+    [({"min_numbers": 3, "max_numbers": 3}, [3]), ({"max_numbers": 3}, [2, 3]), ({"min_numbers": 6}, [6])],
+)
+def test_the_default_levels_keep_to_the_range_in_the_options(options, counts):
+    task = make_task("countdown", options=options)
+    assert [len(task.problem(level, 0).metadata["numbers"]) for level in range(task.level_count)] == counts

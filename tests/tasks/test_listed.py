@@ -225,3 +225,33 @@ def test_countdown_reads_published_files_with_a_level_for_each_count(tmp_path, n
 def test_countdown_refuses_rows_that_are_not_whole_numbers(tmp_path, row):
     with pytest.raises(ConfigError, match=r"line 1: .* whole number"):
         make_task("countdown", path=write(tmp_path / "a.jsonl", row))
+
+
+@pytest.mark.parametrize("cell", ["n/a", "N.A.", "NaN", "<NA>", "#NAME?", "#DIV/0!", "\u2014", "??"])
+def test_a_placeholder_is_no_level(tmp_path, cell):
+    with pytest.raises(ConfigError, match=r"line 2: .* is no level"):
+        make_task("math", path=write(tmp_path / "a.jsonl", questions("a", level=1) + questions("b", level=cell)))
+
+
+def test_a_level_that_is_named_as_a_test_level_is_not_trained_on(tmp_path):
+    path = write(tmp_path / "a.jsonl", "".join(questions(name, level=n) for n, name in enumerate("abc", 1)))
+    task = make_task("math", path=path, test_levels=[{"level": [2, "Level 3"]}])
+    assert task.level_count == 1 and levels(task) == [["a0"], ["b0", "c0"]]
+    assert make_task("countdown", test_levels=[{"min_numbers": 5, "max_numbers": 5}]).level_count == 3
+
+
+def test_a_test_question_in_another_case_or_spacing_is_not_trained_on(tmp_path):
+    path = write(tmp_path / "a.jsonl", questions("Say it ", 2))
+    task = make_task("math", path=path, test_path=write(tmp_path / "b.jsonl", questions("say  IT\n")))
+    assert [problem.question for problem in task.splits.distinct(0, "train", 9)] == ["Say it 1"]
+
+
+def test_no_task_of_a_mixture_trains_on_what_another_is_evaluated_on(tmp_path):
+    some, more, most = (write(tmp_path / f"{size}.jsonl", questions("q", size)) for size in (3, 20, 60))
+    mix = [{"name": "math", "path": more, "label": "first"}, {"name": "math", "path": most, "test_path": some}]
+    parts = make_task("mixture", mix=mix).parts.values()
+    train, val, test = (
+        {problem.question for part in parts for problem in part.splits.distinct(0, split, 60)}
+        for split in ("train", "val", "test")
+    )
+    assert val and test >= {"q0", "q1", "q2"} and not train & (val | test)

@@ -80,3 +80,23 @@ def test_the_check_passes_with_the_verifier_by_name_and_examples_show_solutions(
     assert check_task(task) == []
     replies = [message["content"] for message in task.messages(task.problem(0, 1))]
     assert "<think>They cost 3 * 400 = 1200.</think>\n<answer>1,200</answer>" in replies
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"options": {"a": "20 minutes", "b": "30 minutes"}},
+        {"options": ["20 minutes", "30 minutes"], "correct": "30 minutes"},
+    ],
+)
+def test_options_may_be_lettered_and_the_answer_may_be_their_text(tmp_path, row):
+    assert task_of(tmp_path, AQUA | row).problem(0, 0).item["question"].endswith("\nA) 20 minutes\nB) 30 minutes")
+    assert task_of(tmp_path, AQUA | row).problem(0, 0).answer == "B"
+    with pytest.raises(ConfigError, match="the answer 1 is none of the options"):
+        task_of(tmp_path, AQUA | row | {"correct": 1})
+
+
+@pytest.mark.parametrize("verifier", ["exact", "caseless"])
+def test_none_is_not_the_answer_where_there_is_no_reference(tmp_path, verifier):
+    task = task_of(tmp_path, {"question": "Any poem."}, options={"answer_column": None}, verifier=verifier)
+    assert "no reference answer" in task.judge(task.problem(0, 0), "None").error

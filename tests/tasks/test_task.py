@@ -203,9 +203,34 @@ def test_a_mixture_draws_by_weight_and_logs_each_task(fit):
         ({"mix": [{"weight": 2}]}, "needs a name"),
         ({"mix": [{"name": "numbers", "weight": "x"}]}, "wrong type"),
         ({"mix": [{"name": "numbers"}], "levels": [{}]}, "belongs to one task"),
+        ({"mix": [{"name": "numbers", "options": None}]}, "wrong type"),
+        ({"mix": [{"name": "numbers", "levels": [2, 3]}]}, "a dict of options for each level"),
         ({}, "goes with"),
     ],
 )
 def test_a_broken_mixture_says_why(options, message):
     with pytest.raises(ConfigError, match=message):
         make_task("mixture", **options)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"), [("\nimport nowhere", "line 2: ModuleNotFound"), ("\ndef (", "Syntax.*line 2")]
+)
+def test_a_file_that_cannot_be_imported_gets_its_line_and_cause(write, code, message):
+    with pytest.raises(ConfigError, match=f"broken.py.*{message}"):
+        make_task("numbers", verifier=write("broken.py", code))
+
+
+def test_a_result_that_is_no_number_costs_the_episode_and_names_its_source(write):
+    write("pair.py", "import numpy\ndef verifier(content, batch_item):\n    return numpy.ones(2)")
+    assert "the verifier returned array" in score(make_task("numbers", verifier="pair.py"), "1").error
+    write("undefined.py", "def reward(episode):\n    return float('nan')")
+    result = score(make_task("numbers", rewards={"undefined.py": 1}), "1")
+    assert "'undefined' failed" in result.error and not result.terms
+
+
+def test_check_tries_the_junk_that_stalls_once_a_level(monkeypatch):
+    task, answers = make_task("numbers"), []
+    monkeypatch.setattr(task, "verdict", lambda problem, answer: answers.append(answer) or 0)
+    check_task(task, samples=3)
+    assert (answers.count("9**9**9**9"), answers.count("exit()")) == (1, 3)
