@@ -1,5 +1,6 @@
 """Precision by hardware. Trained weights always stay in fp32: bf16 would round a small update away."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,11 @@ from torch import Tensor
 from rlmodules.errors import RunError, require
 
 COMPUTE_DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+
+# oneDNN and torch each keep the kernels of 1,024 matmul shapes, at about 1 MB a shape. Ours change with every pack,
+# so a run's memory would grow by a gigabyte over its first 200 steps. One pass needs far fewer.
+for _cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+    os.environ.setdefault(_cache, "96")
 
 
 def best_precision(accelerator: str) -> str:
