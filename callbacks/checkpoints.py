@@ -3,6 +3,7 @@
 Lightning's ModelCheckpoint saves before validation, never by time under manual optimisation, and not on SIGTERM.
 """
 
+import os
 import signal
 from pathlib import Path
 from time import monotonic
@@ -61,12 +62,18 @@ class Checkpoints(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.folder, self.saved_at = Path(trainer.default_root_dir, CHECKPOINTS), monotonic()
-        for number in STOP_SIGNALS:
-            signal.signal(number, lambda number, frame: setattr(self, "signal", number))
+        for number in *STOP_SIGNALS, signal.SIGINT:
+            signal.signal(number, self._stop_after_this_step)
         if self.best and not gather([self._path(self.best["step"]).exists()])[0]:
             self.best = {}  # it stayed in the run that this one branched from
         if trainer.is_global_zero and self._path(trainer.global_step).exists():
             self._tidy(trainer.global_step)
+
+    def _stop_after_this_step(self, number: int, frame: Any) -> None:
+        self.signal = number
+        if number == signal.SIGINT:
+            signal.signal(number, signal.default_int_handler)
+            os.write(2, b"\nSaving at the end of this step. Ctrl-C again stops at once.\n")  # print is not reentrant
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         names = outputs["metrics"].keys() | pl_module.evaluation.keys()
@@ -91,6 +98,10 @@ class Checkpoints(Checkpoint):
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         if self.at_end or self.due:
             self._save(trainer)
+
+    def teardown(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        if signal.getsignal(signal.SIGINT) == self._stop_after_this_step:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def _is_best(self, trainer: Trainer, metrics: dict[str, float]) -> bool:
         value = gather([metrics.get(self.monitor or "")])[0]

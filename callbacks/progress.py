@@ -22,24 +22,24 @@ class Progress(ProgressBar):
     def __init__(self, window: int = 10) -> None:
         super().__init__()
         self.recent: deque[dict[str, float]] = deque(maxlen=max(window, 1))
-        self.enabled = True
+        self.is_enabled = True
         self.bar: Any = None
 
     def enable(self) -> None:
-        self.enabled = True
+        self.is_enabled = True
 
     def disable(self) -> None:
-        self.enabled = False
+        self.is_enabled = False
 
     def print(self, *args: Any, **kwargs: Any) -> None:
-        if self.enabled:
+        if self.is_enabled:
             tqdm.write(" ".join(map(str, args)))
             sys.stdout.flush()
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.started, self.first_step = monotonic(), trainer.global_step
         self.steps = int(trainer.estimated_stepping_batches)
-        if self.enabled and sys.stdout.isatty():
+        if self.is_enabled and sys.stdout.isatty():
             self.bar = tqdm(total=self.steps, initial=self.first_step, file=sys.stdout, bar_format="{bar:12} {desc}")
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:

@@ -31,7 +31,17 @@ def expand(args: Sequence[str]) -> list[str]:
     words = [part for word in args for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
     words = [find_config(word) if flag in ("--config", "-c") else word for flag, word in pairwise(["", *words])]
     known = _early(words)
-    return [words[0], *_of_run(Path(known.run), known), *words[1:]] if known.run and words[0] != "fit" else words
+    if words[0] in ("fit", "check"):
+        return words
+    if known.run:
+        return [words[0], *_of_run(Path(known.run), known), *words[1:]]
+    for folder in (Path(config).parent for config in known.config if config.endswith(CONFIG)):
+        trained = (folder / FINISHED).exists() or (folder / LAST).exists()
+        require(
+            not trained or known.ckpt_path or known.model,
+            f"That config alone would score the untrained model. Pass --run {folder} in its place, or add --model.name.",
+        )
+    return words
 
 
 def _early(args: Sequence[str]) -> argparse.Namespace:
@@ -40,6 +50,7 @@ def _early(args: Sequence[str]) -> argparse.Namespace:
     early.add_argument("--config", "-c", action="append", default=[])
     early.add_argument("--run")
     early.add_argument("--ckpt_path")
+    early.add_argument("--model.name", dest="model")
     return early.parse_known_args(args)[0]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from heapq import nlargest
 from itertools import zip_longest
 from math import ceil, inf
 from random import Random
@@ -172,6 +173,8 @@ class ProblemData(LightningDataModule):
                 f"{trainer.world_size} ranks cannot share {self.problems_per_step} problems. "
                 "Raise data.prompts_per_step.",
             )
+        limit = {"validate": "limit_val_batches", "test": "limit_test_batches"}.get(stage)
+        require(not limit or getattr(trainer, limit), f"{stage} needs trainer.{limit} above 0.")
         for note in self.task.notes:
             rank_zero_info(note)
         if stage == "predict":
@@ -199,12 +202,11 @@ class ProblemData(LightningDataModule):
     def sample_problems(self, stage: str) -> list[Problem]:
         """Problems to check a model's context against, before it loads."""
         parts = self.task.parts
-        training = [
-            parts[level.task].problem(level.number, index)
-            for level in self.levels
-            for index in range(8 * (stage == "fit"))
-        ]
-        return training + [problem for batch in self.evaluation for problem in batch.problems]
+        problems = [problem for batch in self.evaluation for problem in batch.problems]
+        for level in self.levels if stage == "fit" else ():
+            problems += [parts[level.task].problem(level.number, index) for index in range(8)]
+            problems += map(level.problem_of, nlargest(4, level.rows or (), key=lambda row: len(row["question"])))
+        return problems
 
     def train_dataloader(self) -> "_Steps":
         return _Steps(self)

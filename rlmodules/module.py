@@ -170,7 +170,7 @@ class ReinforcementModule(OptimisedModule):
             episodes[number].penalty = self.kl_coef * penalty
 
     def _learn(self, episodes: list[Episode]) -> Metrics:
-        totals = Totals(len(episodes), sum(len(e.advantages) for e in episodes), self.sampling.max_new_tokens)
+        totals = Totals(len(episodes), sum(len(e.advantages) for e in episodes), self.rollout.sampling.limit)
         # One episode stays even without a gradient, to measure the sampler's gap.
         packs = self._packs(list(filter(self.objective.has_gradient, episodes)) or episodes[:1])
         old_logprobs: dict[int, Tensor] = {}

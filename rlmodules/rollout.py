@@ -21,6 +21,8 @@ from rlmodules.seeds import derive_seed
 from rlmodules.tasks import Task
 from rlmodules.workers import concurrently
 
+SPARE_TOKENS = 64  # in a turn whose length is not set, besides the budget and the longest reference answer
+
 
 @dataclass
 class Attempt:
@@ -41,15 +43,23 @@ class Rollout:
         self.new_match = task.match
         self.task, self.pretrained, self.chat, self.sampling, self.thinking = task, pretrained, chat, sampling, thinking
         self.budget: ThinkingBudget | None = None
-        self.answer_room = sampling.max_new_tokens
-        if thinking and (budget := max(thinking.min_tokens, thinking.max_tokens or 0)):
-            tags = chat.tokenizer.tokenize(THINK_CLOSE if THINK_OPEN in chat.opening else THINK_OPEN + THINK_CLOSE)
-            self.answer_room -= budget + len(tags)
-            require(
-                self.answer_room > 0,
-                f"A thinking budget of {budget} tokens, with {len(tags)} for its tags, leaves no room for an answer "
-                f"within model.sampling.max_new_tokens ({sampling.max_new_tokens}).",
-            )
+        budget = max(thinking.min_tokens, thinking.max_tokens or 0) if thinking else 0
+        tags = chat.tokenizer.tokenize(THINK_CLOSE if THINK_OPEN in chat.opening else THINK_OPEN + THINK_CLOSE)
+        thought = budget and budget + len(tags)
+        if sampling.max_new_tokens is None:  # from the same problems in every command, so that all agree
+            levels = [(part, level.number) for part in task.parts.values() for level in part.all_levels]
+            longest = max(self._answer_tokens(part.problem(level, n)) for part, level in levels for n in range(8))
+            self.sampling = replace(sampling, max_new_tokens=max(sampling.limit, thought + longest + SPARE_TOKENS))
+        self.answer_room = self.sampling.limit - thought
+        require(
+            self.answer_room > 0,
+            f"A thinking budget of {budget} tokens, with {len(tags)} for its tags, leaves no room for an answer "
+            f"within model.sampling.max_new_tokens ({self.sampling.limit}).",
+        )
+
+    def _answer_tokens(self, problem: Problem) -> int:
+        reply_with = self.task.level_of(problem).source.reply_with
+        return len(self.chat.tokenizer.tokenize(reply_with(problem.answer))) if problem.answer else 0
 
     def with_budget(self, max_tokens: int) -> "Rollout":
         """Another limit on thinking, with as much room for the answer."""
@@ -57,7 +67,7 @@ class Rollout:
         assert self.thinking
         old = self.thinking.min_tokens if self.thinking.max_tokens is None else self.thinking.max_tokens
         thinking = replace(self.thinking, min_tokens=min(self.thinking.min_tokens, max_tokens), max_tokens=max_tokens)
-        sampling = replace(self.sampling, max_new_tokens=self.sampling.max_new_tokens - old + max_tokens)
+        sampling = replace(self.sampling, max_new_tokens=self.sampling.limit - old + max_tokens)
         return Rollout(self.task, self.pretrained, self.chat, sampling, thinking)
 
     def check(self, problems: list[Problem]) -> None:
@@ -66,15 +76,13 @@ class Rollout:
         for problem in problems:
             with closing(self.new_match(problem)) as match:
                 self._cue(Attempt(problem, 0, 0, match), match.start())
-            level = self.task.level_of(problem)
-            if problem.answer:
-                lengths[level.title].append(len(self.chat.tokenizer.tokenize(level.source.reply_with(problem.answer))))
+            lengths[self.task.level_of(problem).title].append(self._answer_tokens(problem))
         for title, tokens in lengths.items():
             require(
                 median_low(tokens) <= self.answer_room,
                 f"{title} has reference answers of {min(tokens)} to {max(tokens)} tokens, but after the thinking "
                 f"budget a turn has room for {self.answer_room}. Raise model.sampling.max_new_tokens to "
-                f"{self.sampling.max_new_tokens - self.answer_room + max(tokens)}, or leave the level out.",
+                f"{self.sampling.limit - self.answer_room + max(tokens)}, or leave the level out.",
             )
 
     def __call__(
@@ -158,10 +166,10 @@ class Rollout:
         require(
             self._has_room(len(episode.token_ids)),
             f"A prompt of level {episode.problem.level} of {episode.problem.task} is too long: its "
-            f"{len(episode.token_ids)} tokens and model.sampling.max_new_tokens ({self.sampling.max_new_tokens}) "
+            f"{len(episode.token_ids)} tokens and model.sampling.max_new_tokens ({self.sampling.limit}) "
             f"exceed the model's context of {self.pretrained.context} tokens. Shorten the prompt or lower the latter.",
         )
         return episode
 
     def _has_room(self, length: int) -> bool:
-        return length + self.sampling.max_new_tokens <= self.pretrained.context
+        return length + self.sampling.limit <= self.pretrained.context

@@ -13,7 +13,7 @@ from lightning import Callback, LightningModule, Trainer
 
 from rlmodules import checkpoint_io, files
 from rlmodules.errors import require
-from rlmodules.folder import CHECKPOINTS, CONFIG, FINISHED, LAST, holds_run
+from rlmodules.folder import CHECKPOINTS, CONFIG, FINAL, FINISHED, LAST, holds_run
 from rlmodules.seeds import derive_seed
 
 Config = dict[str, Any]
@@ -26,6 +26,7 @@ IDENTITY = (*WEIGHTS, "model.optimizer", "data.task", "data.train_size", "data.s
 
 # What a run computes does not depend on where it runs, so these stay out of its name.
 _MEMORY_OPTIONS = ("tokens_per_pack", "gradient_checkpointing", "batch_size", "static_shapes", "timeout", "memory_gb")
+_EVALUATION_OPTIONS = ("eval_", "questions", "output", "check")
 _TRAINER_OPTIONS = ("max_steps", "max_epochs", "accumulate_grad_batches", "gradient_clip_val")
 
 _ALGORITHMS = {
@@ -40,7 +41,8 @@ _ALGORITHMS = {
 
 
 def run_name(config: Config) -> str:
-    model, data = config["model"], config["data"]
+    model = config["model"]
+    data = {key: value for key, value in config["data"].items() if not key.startswith(_EVALUATION_OPTIONS)}
     trainer = {option: config["trainer"][option] for option in _TRAINER_OPTIONS}
     computed = [*map(_without_memory_options, (model, data)), trainer, config["seed_everything"]]
     described = json.dumps(computed, sort_keys=True)
@@ -105,7 +107,8 @@ def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
 
     if not (fitting or root):  # results go beside the weights, or else in a folder of their own
         weights = run.checkpoint.parent if run.checkpoint else Path(config["model"]["name"])
-        run.folder = weights.parent if (weights.parent / CONFIG).is_file() else Path("runs", f"eval-{name}")
+        in_a_run = weights.name in (FINAL, CHECKPOINTS) and (weights.parent / CONFIG).is_file()
+        run.folder = weights.parent if in_a_run else Path("runs", f"eval-{name}")
     require(not run.folder.is_file(), f"The run folder '{run.folder}' is a file.")
     require(
         not (fitting and run.is_new and holds_run(run.folder)),

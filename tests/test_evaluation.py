@@ -83,6 +83,12 @@ def test_a_run_without_weights_is_refused_and_not_tested_untrained(fit):
         on_run("test", run)
 
 
+def test_a_runs_config_alone_does_not_pass_for_its_trained_model(fit):
+    config = str(fit("--trainer.max_steps 1").path / "config.yaml")
+    with pytest.raises(ConfigError, match="Pass --run"):
+        runs.in_process(["test", "--config", config])
+
+
 def test_predict_answers_each_question_in_order_and_overwrites_nothing(fit, tmp_path, monkeypatch):
     run = fit("--trainer.max_steps 1")
     (tmp_path / "mine.csv").write_text("id,Question\n7,One?\n8,Two?\n9,Three?\n")

@@ -5,6 +5,7 @@ import re
 import pytest
 import torch
 
+from rlmodules.errors import ConfigError
 from rlmodules.policy.attention import Layout
 from tests import naive, tiny
 
@@ -159,3 +160,15 @@ def test_sampling_puts_each_distinct_token_through_the_model_once(fit, monkeypat
     prefixes = {tuple(r["token_ids"][: n + 1]) for r, start in zip(records, starts, strict=True) for n in range(start)}
     own = sum(len(record["token_ids"]) - start - 1 for record, start in zip(records, starts, strict=True))
     assert sum(counts) == len(prefixes) + own
+
+
+def test_a_turn_grows_to_fit_long_answers_and_a_long_row_is_refused_before_training(fit, tmp_path):
+    rows = [f"Question {number}?,{'7' * 300}" for number in range(40)]
+    (tmp_path / "long.csv").write_text("\n".join(["question,answer", *rows]))
+    flags = ONE_STEP, f"--data.task.name math --data.task.path {tmp_path}/long.csv --model.sampling.max_new_tokens null"
+    model = tiny.save(tmp_path / "model", max_position_embeddings=1000)
+    assert 364 < fit(*flags, "--model.group_size 2", model=model).rollouts()[0]["turns"][0]["limit"] < 380
+    (tmp_path / "long.csv").write_text("\n".join(["question,answer", *rows, f"{'Why? ' * 200},7"]))
+    with pytest.raises(ConfigError, match="too long"):
+        fit(*flags, model=model, folder=tmp_path / "refused")
+    assert not (tmp_path / "refused").exists()

@@ -67,7 +67,7 @@ def test_a_finished_run_can_be_made_longer(fit, data):
     assert_close(longer.weights(), unbroken.weights(), atol=0)
 
 
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1"])
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1", "SIGINT"])
 def test_a_signal_saves_at_the_end_of_the_step_and_exits_non_zero(fit, llama, tmp_path, name):
     args = runs.arguments(llama, tmp_path / "run", [SIX_STEPS, crash_before(2), f"--trainer.callbacks.send {name}"])
     assert f"Stopped by {name} after 3 steps" in runs.finish(runs.start(args), 128 + getattr(signal, name))

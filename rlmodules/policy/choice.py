@@ -25,7 +25,7 @@ class Sampling:
         temperature: Of training rollouts. The loss scores the same distribution.
         top_p: 1 is off. The loss does not replay it.
         top_k: 0 or null is off. The loss does not replay it.
-        max_new_tokens: Per turn, thinking included.
+        max_new_tokens: Per turn, thinking included. Null is 256, or more if the task's reference answers need it.
         batch_size: Episodes sampled at once on each rank. It bounds the cache's memory.
         static_shapes: Decode finished rows too, so that a GPU can replay a CUDA graph. Null is true on a GPU.
     """
@@ -33,7 +33,7 @@ class Sampling:
     temperature: float = 1.0
     top_p: float = 1.0
     top_k: int | None = None
-    max_new_tokens: int = 256
+    max_new_tokens: int | None = None
     batch_size: int = 128
     static_shapes: bool | None = None
 
@@ -41,8 +41,12 @@ class Sampling:
         require(self.temperature > 0, "model.sampling.temperature must be above 0: greedy rollouts teach nothing.")
         require(0 < self.top_p <= 1, "model.sampling.top_p must be above 0 and at most 1.")
         require((self.top_k or 0) >= 0, "model.sampling.top_k must not be negative.")
-        require(self.max_new_tokens >= 1, "model.sampling.max_new_tokens must be at least 1.")
+        require(self.limit >= 1, "model.sampling.max_new_tokens must be at least 1.")
         require(self.batch_size >= 1, "model.sampling.batch_size must be at least 1.")
+
+    @property
+    def limit(self) -> int:
+        return 256 if self.max_new_tokens is None else self.max_new_tokens
 
 
 @dataclass
@@ -71,7 +75,7 @@ class Chooser:
         budget: ThinkingBudget | None,
         train_thinking: bool,
     ) -> None:
-        self.sampling, self.temperature, self.max_new_tokens = sampling, temperature, sampling.max_new_tokens
+        self.sampling, self.temperature, self.max_new_tokens = sampling, temperature, sampling.limit
         self.end_ids, self.budget, self.train_thinking = end_ids, budget, train_thinking
         self.warpers = LogitsProcessorList()
         if sampling.top_k:

@@ -80,7 +80,7 @@ class GymSource(Source):
 
 
 def source_for(task: str) -> type[Source]:
-    return type(task, (GymSource,), {"task": task, "__module__": __name__, "__doc__": GymSource.__doc__})
+    return type(task, (GymSource,), {"task": task, "__module__": __name__, "__doc__": "From reasoning-gym."})
 
 
 @contextmanager
