@@ -1,4 +1,4 @@
-# Compares schedules on a CPU: add --data.schedule NAME and --seed_everything N. docs/results.md has the results.
+# Compares schedules on a CPU: add --data.schedule NAME and --seed_everything N.
 model:
   group_size: 4
   learning_rate: 2.0e-5

@@ -39,7 +39,7 @@ def expand(args: Sequence[str]) -> list[str]:
         trained = (folder / FINISHED).exists() or (folder / LAST).exists()
         require(
             not trained or known.ckpt_path or known.model,
-            f"That config alone would score the untrained model. Pass --run {folder} in its place, or add --model.name.",
+            f"That config alone would score the untrained model. Pass --run {folder} instead, or add --model.name.",
         )
     return words
 

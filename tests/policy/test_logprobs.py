@@ -17,7 +17,7 @@ def test_values_and_gradients_equal_log_softmax(monkeypatch, with_entropy):
     rows, token_ids = torch.tensor([0, 1, 1, 1, 2, 5]), torch.tensor([70, 3, 199, 199, 64, 63])
     biases = [dict.fromkeys(range(64), -math.inf), {199: 2.0, 5: -math.inf}, None, None, None, {0: 1.0}]
     dense = torch.tensor([[(bias or {}).get(token, 0.0) for token in range(200)] for bias in biases])
-    targets = Targets(rows, token_ids, SparseBias.of(biases, "cpu"), 0.7, with_entropy)
+    targets = Targets(rows, token_ids, SparseBias.of(biases, torch.device("cpu")), 0.7, with_entropy)
     ours = chunked_logprobs(hidden, weight, targets, torch.float32)
     scores = (hidden @ weight.T + dense) / 0.7
     entropies = torch.stack([torch.distributions.Categorical(logits=row[row.isfinite()]).entropy() for row in scores])
