@@ -44,8 +44,7 @@ class Cache:
         if layer not in self.layers:
             longest = self.prompt_lengths.max() - self.trunk
             shapes = (1, self.trunk), (len(self.prompts), longest), (self.cells, self.capacity)
-            # Scores need fp32, as in fused attention kernels. A CPU is faster in fp32 for the values too.
-            dtypes = torch.float32, torch.float32 if self.device.type == "cpu" else value.dtype
+            dtypes = torch.float32, value.dtype  # scores need fp32, as in fused attention kernels
             self.layers[layer] = [
                 [x.new_zeros(len(x), *shape, x.shape[-1], dtype=dtype) for shape in shapes]
                 for x, dtype in zip((key, value), dtypes, strict=True)
@@ -102,6 +101,7 @@ class Extension(Layout):
         positions = cache.lengths[slot] + columns
         cache.lengths[slots] += counts
         used = int((cache.lengths - cache.starts)[slots].max())
+        used = min(math.ceil(used / 16) * 16, cache.capacity)  # oneDNN compiles a kernel for each shape
         rows = cache.tensor(np.stack([slot, columns, positions]))
         return Extension(cache, rows[0], rows[1], rows[2], int(counts.max()), used)
 
