@@ -36,7 +36,10 @@ def _quiet() -> None:
 def isolated(function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
     """Run in a fresh process, so that its peak memory is its own."""
     with multiprocessing.get_context("spawn").Pool(1, _quiet) as pool:
-        return pool.apply_async(function, args).get(timeout)
+        result = pool.apply_async(function, args).get(timeout)
+        pool.close()
+        pool.join()
+        return result
 
 
 class Search:
