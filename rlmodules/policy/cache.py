@@ -44,9 +44,11 @@ class Cache:
         if layer not in self.layers:
             longest = self.prompt_lengths.max() - self.trunk
             shapes = (1, self.trunk), (len(self.prompts), longest), (self.cells, self.capacity)
-            dtypes = torch.float32, value.dtype  # scores need fp32, as in fused attention kernels
+            # Scores need fp32, as in fused attention kernels. So do the shared values, since the batch decides where
+            # the trunk ends, and rounding each tier's part would make an episode depend on its batch.
+            dtypes = [torch.float32] * 3, [torch.float32, torch.float32, value.dtype]
             self.layers[layer] = [
-                [x.new_zeros(len(x), *shape, x.shape[-1], dtype=dtype) for shape in shapes]
+                [x.new_zeros(len(x), *shapes[tier], x.shape[-1], dtype=dtype[tier]) for tier in (TRUNK, PROMPT, OWN)]
                 for x, dtype in zip((key, value), dtypes, strict=True)
             ]
         return self.layers[layer]
@@ -131,9 +133,9 @@ class Extension(Layout):
         with torch.autocast(query.device.type, enabled=False):
             # Every query of a tier's owner meets that owner's keys in one matmul.
             scores = [(grid.view(*k.shape[:2], -1, size) @ k.mT).view(*grid.shape[:3], k.shape[2]) for k in keys]
-            weights = torch.cat(scores, dim=-1).add_(self._mask(window)).softmax(dim=-1).to(values[OWN].dtype)
+            weights = torch.cat(scores, dim=-1).add_(self._mask(window)).softmax(dim=-1)
             outputs = [
-                (w.view(*v.shape[:2], -1, v.shape[2]) @ v).view(*grid.shape[:3], -1)
+                (w.to(v.dtype).view(*v.shape[:2], -1, v.shape[2]) @ v).view(*grid.shape[:3], -1)
                 for w, v in zip(weights.split([v.shape[2] for v in values], dim=-1), values, strict=True)
                 if v.shape[2]
             ]

@@ -56,7 +56,8 @@ class Session:
 
 
 def sessions(folder):
-    return [Session(path) for path in sorted(folder.glob("wandb/offline-run-*/*.wandb"))]
+    paths = folder.glob("wandb/offline-run-*/*.wandb")  # two may be named after the same second
+    return [Session(path) for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns)]
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from selenium import webdriver
 from selenium.webdriver.support.select import Select
+from selenium.webdriver.support.wait import WebDriverWait
 
 from rlmodules.episodes import Score
 from rlmodules.report import write_report
@@ -35,6 +36,8 @@ def browser():
 def show(browser, tmp_path):
     def open_page(*folders):
         browser.get(write_report(folders, tmp_path / "page.html").as_uri())
+        # On a busy machine, `get` can return before the page's scripts have run. The last one writes the count.
+        WebDriverWait(browser, 60).until(lambda page: any(texts(page, "#count")))
         return browser
 
     yield open_page
