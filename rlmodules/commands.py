@@ -1,6 +1,7 @@
 """The entry point. Commands that need no model answer without importing torch."""
 
 import argparse
+import gc
 import inspect
 import os
 import sys
@@ -29,8 +30,11 @@ def main() -> None:
     parent = os.getppid()
     try:
         if sys.argv[1:2] and sys.argv[1] in WITH_A_CONFIG:
+            gc.disable()  # the imports make millions of objects that all stay, so collecting takes a second for nothing
             from rlmodules import cli
 
+            gc.freeze()
+            gc.enable()
             cli.run()
         else:
             options = vars(_parser().parse_args(sys.argv[1:] or ["--help"]))
