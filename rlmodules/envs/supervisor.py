@@ -25,6 +25,8 @@ EPOCH = 1_700_000_000
 _SIGINT, _SIGKILL, _SIGPIPE, _SIGXFSZ = 2, 9, 13, 25
 _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _FILTER = 4, 22, 2
 _CLONE_NEWUSER, _ADDR_NO_RANDOMIZE = 0x10000000, 0x40000
+_PIDFD_OPEN = 434  # on both architectures. Conda's Python is built without `os.pidfd_open`
+_LIBC = ctypes.CDLL(None)
 
 
 def write(path: str, text: str) -> None:
@@ -143,7 +145,7 @@ def run(command: list[bytes], stdin: bytes, merge: bool, outbox: int, caps: dict
     meter, limit = Meter(caps), int(caps["output_mb"] * 2**20)
     if not (child := os.fork()):
         become(command, [source, out_end, out_end if merge else err_end], caps)
-    ended, outputs = os.pidfd_open(child), {stream: bytearray() for stream in (out, err, outbox)}
+    ended, outputs = _LIBC.syscall(_PIDFD_OPEN, child, 0), {stream: bytearray() for stream in (out, err, outbox)}
     for stream in feed, *outputs:
         os.set_blocking(stream, False)
     unsent, feeding, cap, ready = memoryview(stdin), [feed], "", list[int]()
@@ -190,7 +192,7 @@ def serve() -> None:
         sys.exit("the supervisor runs only as the first process of a sandbox")
     requests, replies = sys.stdin.buffer, open(1, "wb")  # noqa: SIM115
     caps, files, user, rules = marshal.load(requests)
-    lock_down(ctypes.CDLL(None), user, rules)
+    lock_down(_LIBC, user, rules)
     os.umask(0o022)
     os.mkfifo(OUTBOX)
     os.makedirs(FOLDER)
