@@ -37,6 +37,7 @@ CALLBACKS = {
     "summary": "Prints accuracy before and after, and where the files are.",
     "results": "Shows and writes the results of validate, test and predict.",
 }
+TRAINING = tuple(name for name in CALLBACKS if name != "results")
 DISPLAYS = ("progress", "summary")
 EVALUATING = ("progress", "results")
 
@@ -100,7 +101,7 @@ class CLI(LightningCLI):
         for options, part in zip(task["mix"] or [task], command.data.task.parts.values(), strict=True):
             options |= part.found
         self.run = find_run(config, command.ckpt_path, writes) if writes or command.ckpt_path or not fitting else None
-        names = EVALUATING if not fitting else [name for name in CALLBACKS if name != "results"] if writes else DISPLAYS
+        names = TRAINING if writes else DISPLAYS if fitting else EVALUATING
         arguments = trainer_arguments(flags, [command.callbacks[name] for name in names if command.callbacks[name]])
         if self.run:
             arguments["default_root_dir"] = self.run.folder

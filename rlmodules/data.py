@@ -20,7 +20,7 @@ from rlmodules.seeds import derive_seed, run_seed
 from rlmodules.tasks import Split, Task
 from rlmodules.tasks.check import check_task
 from rlmodules.tasks.questions import read_questions
-from rlmodules.tasks.splits import shuffled
+from rlmodules.tasks.splits import reshuffled
 from rlmodules.workers import concurrently
 
 
@@ -126,9 +126,7 @@ class ProblemData(LightningDataModule):
         if not self.pools:
             level = self.levels[place]
             return self.task.parts[level.task].problem(level.number, index, "train", self.seed)
-        pool = self.pools[place]
-        lap, row = divmod(index, len(pool))
-        return pool[shuffled(len(pool), derive_seed(self.seed, "pool", place, lap))[row]]
+        return reshuffled(self.pools[place], index, self.seed, "pool", place)
 
     def observe(self, groups: list[Group]) -> None:
         """Show each task's schedule how its groups did. Every rank sees all groups, and so all agree."""

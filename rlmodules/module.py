@@ -270,8 +270,9 @@ class ReinforcementModule(OptimisedModule):
             self.rollout.new_match = self.data.task.ask
         budgets = self.data.eval_budgets if stage in ("validate", "test") else None
         self.evaluation_rollouts = {b: self.rollout.with_budget(b) for b in budgets or ()} or {None: self.rollout}
+        samples = self.data.sample_problems(stage)
         for rollout in self.evaluation_rollouts.values():
-            rollout.check(self.data.sample_problems(stage))
+            rollout.check(samples)
         self.guards = Guards(self.compute_dtype, self.sampling.temperature)
         self.scopes = Scopes([(level.task, level.number) for level in self.data.levels])
         self.token_metrics = TokenMetrics(self.scopes)

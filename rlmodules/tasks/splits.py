@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from itertools import count
 from random import Random
-from typing import Literal
+from typing import Literal, TypeVar
 
 from rlmodules.episodes import Problem
 from rlmodules.errors import require
@@ -13,6 +13,7 @@ from rlmodules.tasks.level import Level
 from rlmodules.tasks.source import Item
 from rlmodules.workers import concurrently
 
+T = TypeVar("T")
 Split = Literal["train", "val", "test"]
 Lists = dict[Split, Sequence[Item]]
 Keyed = dict[int, list[tuple[int, Item]]]
@@ -50,10 +51,7 @@ class Splits:
         level = self.levels[number]
         if number in self.lists:
             items = self.lists[number][split]
-            if not items:
-                return None
-            lap, place = divmod(index, len(items))
-            return level.problem_of(items[shuffled(len(items), derive_seed(seed, split, number, lap))[place]])
+            return level.problem_of(reshuffled(items, index, seed, split, number)) if items else None
         drawn = (level.generate(seed, split, number, index, draw) for draw in range(MAX_DRAWS))
         return next((problem for problem in drawn if self.split_of(problem) == split), None)
 
@@ -143,6 +141,12 @@ def _distinct(level: Level, draw: Callable[[int], Problem | None], size: int) ->
     return list(found.values())
 
 
+def reshuffled(items: Sequence[T], index: int, *names: object) -> T:
+    """Item `index` of an endless stream that goes through `items` in a new order each time. `names` seed it."""
+    lap, place = divmod(index, len(items))
+    return items[_shuffled(len(items), derive_seed(*names, lap))[place]]
+
+
 @lru_cache(maxsize=64)
-def shuffled(size: int, seed: int) -> list[int]:
+def _shuffled(size: int, seed: int) -> list[int]:
     return Random(seed).sample(range(size), size)
