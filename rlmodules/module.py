@@ -22,7 +22,7 @@ from rlmodules.objectives.credit import assign_advantages
 from rlmodules.optimisation import OptimisedModule, RateSchedule
 from rlmodules.policy import LoRA, Policy, Sampling, Thinking
 from rlmodules.policy.chat import Chat
-from rlmodules.policy.hardware import compute_dtype, out_of_memory
+from rlmodules.policy.hardware import compute_dtype, keep_freed_memory, out_of_memory
 from rlmodules.policy.loading import Pretrained, Quantization
 from rlmodules.policy.scorers import Pack
 from rlmodules.rollout import Rollout
@@ -300,6 +300,8 @@ class ReinforcementModule(OptimisedModule):
                     strategy.shard(scorer)
             else:
                 self.policy.to(strategy.root_device)
+        if strategy.root_device.type == "cpu":
+            keep_freed_memory()
         if self.policy.stock_reason:
             rank_zero_info(f"{self.name} takes the slower stock path: {self.policy.stock_reason}.")
 

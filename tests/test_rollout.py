@@ -144,8 +144,8 @@ def test_an_episode_that_would_overflow_the_context_ends_cleanly(fit):
         assert record["turns"][-1]["truncated"] and not record["correct"]
 
 
-@pytest.mark.parametrize("checkpointing", [False, True])
-def test_sampling_puts_each_distinct_token_through_the_model_once(fit, monkeypatch, checkpointing):
+@pytest.mark.parametrize(("checkpointing", "temperature"), [(False, 1), (True, 1), (False, 0.05)])
+def test_sampling_puts_each_distinct_token_through_the_model_once(fit, monkeypatch, checkpointing, temperature):
     counts, hidden_states = [], Layout.hidden_states
 
     def counted(self, model, token_ids, positions):
@@ -153,13 +153,19 @@ def test_sampling_puts_each_distinct_token_through_the_model_once(fit, monkeypat
         return hidden_states(self, model, token_ids, positions)
 
     monkeypatch.setattr(Layout, "hidden_states", counted)
-    flags = "--data.task.options.turns 6 --model.sampling.max_new_tokens 4"
-    records = fit(ONE_STEP, flags, f"--model.gradient_checkpointing {checkpointing}").rollouts()
-    assert {len(record["turns"]) for record in records} == {6}
-    starts = [record["turns"][0]["start"] for record in records]
-    prefixes = {tuple(r["token_ids"][: n + 1]) for r, start in zip(records, starts, strict=True) for n in range(start)}
-    own = sum(len(record["token_ids"]) - start - 1 for record, start in zip(records, starts, strict=True))
-    assert sum(counts) == len(prefixes) + own
+    flags = f"--data.task.options.turns 6 --model.sampling.max_new_tokens 4 --model.sampling.temperature {temperature}"
+    run = fit(ONE_STEP, flags, f"--model.gradient_checkpointing {checkpointing}")
+    assert {len(record["turns"]) for record in run.rollouts()} == {6}
+    assert sum(counts) == len({tuple(ids[:end]) for ids in streams(run) for end in range(1, len(ids))})
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_episodes_that_part_ways_after_some_turns_sample_what_the_stock_path_does(fit, static):
+    flags = ONE_STEP, "--data.task.options.turns 4 --model.sampling.max_new_tokens 4 --model.sampling.temperature 0.05"
+    run = fit(*flags, f"--model.sampling.static_shapes {static}")
+    by_turn = [{tuple(r["token_ids"][: r["turns"][turn]["end"]]) for r in run.rollouts()} for turn in (0, -1)]
+    assert len(by_turn[0]) < len(by_turn[1])
+    assert streams(run) == streams(fit(*flags, "--model.fast_path false"))
 
 
 def test_a_turn_grows_to_fit_long_answers_and_a_long_row_is_refused_before_training(fit, tmp_path):

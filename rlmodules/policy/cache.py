@@ -18,6 +18,11 @@ from rlmodules.policy.tree import Tree, common_prefix
 TRUNK, PROMPT, OWN = range(3)
 
 
+def _count_up(counts: np.ndarray) -> np.ndarray:
+    """[2, 3] gives [0, 1, 0, 1, 2]."""
+    return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+
+
 class Cache:
     def __init__(self, prompts: list[list[int]], device: torch.device) -> None:
         """`prompts` has one entry per slot."""
@@ -60,6 +65,16 @@ class Cache:
                 tiers[OWN] = nn.functional.pad(tiers[OWN], (0, 0, 0, capacity - self.capacity))
             self.capacity = capacity
 
+    def catch_up(self, slots: np.ndarray, sources: np.ndarray) -> None:
+        """Copy to each slot what it lacks of its source, an episode with the same tokens."""
+        counts = self.lengths[sources] - self.lengths[slots]
+        if counts.any():
+            places = np.repeat((self.lengths - self.starts)[slots], counts) + _count_up(counts)
+            to, of = self.tensor(np.repeat(self.cell_of[[slots, sources]], counts, axis=1) * self.capacity + places)
+            for own in (tiers[OWN].flatten(1, 2) for layer in self.layers.values() for tiers in layer):
+                own.index_copy_(1, to, own.index_select(1, of))
+            self.lengths[slots] += counts
+
     def tensor(self, array: np.ndarray) -> Tensor:
         return upload(array, self.device)
 
@@ -98,8 +113,7 @@ class Extension(Layout):
     @staticmethod
     def of(cache: Cache, slots: np.ndarray, counts: np.ndarray) -> "Extension":
         """`counts[i]` tokens for `slots[i]`. Only these go through the model, so a finished episode costs little."""
-        slot = np.repeat(slots, counts)
-        columns = np.arange(len(slot)) - np.repeat(counts.cumsum() - counts, counts)
+        slot, columns = np.repeat(slots, counts), _count_up(counts)
         positions = cache.lengths[slot] + columns
         cache.lengths[slots] += counts
         used = int((cache.lengths - cache.starts)[slots].max())

@@ -1,6 +1,8 @@
 """Precision by hardware. Trained weights always stay in fp32: bf16 would round a small update away."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +18,14 @@ COMPUTE_DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mi
 # so a run's memory would grow by a gigabyte over its first 200 steps. One pass needs far fewer.
 for _cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
     os.environ.setdefault(_cache, "96")
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large freed blocks back to the system, and a pass on the CPU then faults every page in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def best_precision(accelerator: str) -> str:

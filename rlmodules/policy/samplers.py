@@ -43,39 +43,53 @@ class SharedPrefixSampler(Sampler):
         cache = self.cache
         grown = max(draft.turn.start - cache.starts[draft.slot] for draft in drafts)
         cache.reserve(int(grown) + self.chooser.max_new_tokens)
-        hidden = self._extend(cache, drafts) if cache.layers else self._prefill(cache)
         static = self.chooser.sampling.static_shapes
         if static is None:  # a short turn ends before a graph has paid for its capture
             static = self.device.type == "cuda" and self.chooser.max_new_tokens >= 16
-        (self._decode_every_slot if static else self._decode_live_slots)(cache, hidden, drafts)
+        (self._decode_every_slot if static else self._decode_live_slots)(cache, drafts)
 
-    def _decode_live_slots(self, cache: Cache, hidden: Tensor, drafts: list[Draft]) -> None:
-        while True:
-            self.chooser(self.model.get_output_embeddings()(hidden), drafts)
-            if not (drafts := [draft for draft in drafts if not draft.done]):
-                return
-            hidden = self._extend(cache, drafts)
+    def _decode_live_slots(self, cache: Cache, drafts: list[Draft]) -> None:
+        while drafts := [draft for draft in drafts if not draft.done]:
+            self.chooser(self._next_logits(cache, drafts), drafts)
 
-    def _decode_every_slot(self, cache: Cache, hidden: Tensor, drafts: list[Draft]) -> None:
+    def _decode_every_slot(self, cache: Cache, drafts: list[Draft]) -> None:
         """A token's forward pass is queued before the host reads the token, so the device never waits for the host."""
+        logits = self._next_logits(cache, drafts)
         step = StaticStep(self.model, cache)
         slots = np.array([draft.slot for draft in drafts])
-        while drafts:
-            token_ids, record = self.chooser.draw(self.model.get_output_embeddings()(hidden), drafts)
+        while True:
+            token_ids, record = self.chooser.draw(logits, drafts)
             hidden = step(slots, token_ids)
             record()
-            drafts = [draft for draft in drafts if not draft.done]
-            slots = np.array([draft.slot for draft in drafts], dtype=np.int64)
+            if not (drafts := [draft for draft in drafts if not draft.done]):
+                return
+            slots = np.array([draft.slot for draft in drafts])
             cache.lengths[slots] += 1
-            hidden = hidden[cache.tensor(slots)]
+            logits = self.model.get_output_embeddings()(hidden[cache.tensor(slots)])
+
+    def _next_logits(self, cache: Cache, drafts: list[Draft]) -> Tensor:
+        """[drafts, vocabulary]. Of episodes that are alike so far, one goes through the model."""
+        alike: dict[tuple[int, ...], Draft] = {}
+        leaders = [
+            alike.setdefault((cache.prompt_of[d.slot], *d.episode.token_ids[cache.starts[d.slot] :]), d) for d in drafts
+        ]
+        distinct = list(alike.values())
+        hidden = self._extend(cache, distinct) if cache.layers else self._prefill(cache)
+        logits = self.model.get_output_embeddings()(hidden)
+        if len(distinct) == len(drafts):
+            return logits
+        sources = np.array([leader.slot for leader in leaders])
+        cache.catch_up(np.array([draft.slot for draft in drafts]), sources)
+        rows = {draft.slot: row for row, draft in enumerate(distinct)}
+        return logits[cache.tensor(np.array([rows[source] for source in sources]))]
 
     def _prefill(self, cache: Cache) -> Tensor:
-        """The hidden state at the end of each slot's prompt."""
+        """The hidden state at the end of each distinct prompt."""
         last: dict[int, Tensor] = {}
         for numbers in split_into_trees(cache.prompts, self.tokens_per_pack):
             layout = Prefill(cache, numbers)
             last.update(zip(numbers, layout.run(self.model)[layout.last_nodes], strict=True))
-        return torch.stack([last[number] for number in cache.prompt_of])
+        return torch.stack([last[number] for number in sorted(last)])
 
     def _extend(self, cache: Cache, drafts: list[Draft]) -> Tensor:
         """Feed what the cache lacks of each episode, and return the hidden state at its end."""
