@@ -18,8 +18,7 @@ data:
     test_levels:
       - {min_numbers: 2, max_numbers: 2, min_value: 51, max_value: 99, max_target: 200}
   prompts_per_step: 16
-  eval_size: 200
 
 trainer:
-  max_steps: 40
+  max_steps: 30
   limit_val_batches: 0
