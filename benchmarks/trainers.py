@@ -124,7 +124,7 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
     class TimedCLI(CLI):
         def before_fit(self) -> None:
             size = workload.prompts
-            self.datamodule.draw = lambda step, steps: Batch(problems[step * size : (step + 1) * size])
+            self.datamodule.feed.draw = lambda step, steps: Batch(problems[step * size : (step + 1) * size])
             self.trainer.callbacks.append(LambdaCallback(on_train_start=start, on_train_batch_end=end_step))  # type: ignore[attr-defined]
 
     with TemporaryDirectory() as folder:

@@ -1,27 +1,24 @@
-"""The LightningDataModule: from a step number to problems."""
+"""The LightningDataModule: each command's problems, as the Trainer asks for them."""
 
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from heapq import nlargest
 from itertools import zip_longest
 from math import ceil, inf
-from random import Random
 from typing import Any
 
 from lightning import LightningDataModule, Trainer
 from lightning.pytorch.utilities import rank_zero_info
 
 from rlmodules.curriculum import Schedule, balanced
-from rlmodules.episodes import Batch, Group, Problem
+from rlmodules.episodes import Batch, Problem
 from rlmodules.errors import require
-from rlmodules.seeds import derive_seed, run_seed
+from rlmodules.feed import Feed
+from rlmodules.seeds import run_seed
 from rlmodules.tasks import Split, Task
 from rlmodules.tasks.check import check_task
 from rlmodules.tasks.questions import read_questions
-from rlmodules.tasks.splits import reshuffled
-from rlmodules.workers import concurrently
 
 
 class ProblemData(LightningDataModule):
@@ -79,59 +76,13 @@ class ProblemData(LightningDataModule):
         require(1 <= oversampling < inf, "data.oversampling must be at least 1.")
         task = replace(task, rewards=shaping | task.rewards) if shaping else task
         self.task, self.check = task, check
-        self.levels = [level for part in task.parts.values() for level in part.all_levels[: part.level_count]]
-        """The levels that are trained on, of all tasks."""
-        require(
-            train_size is None or train_size >= len(self.levels),
-            f"data.train_size must be at least the number of levels, {len(self.levels)}.",
-        )
-        self.schedule = schedule or balanced()
-        self.schedules = {name: deepcopy(self.schedule) if task.mix else self.schedule for name in task.parts}
         self.problems_per_step = round(prompts_per_step * accumulate_grad_batches * oversampling)
         self.train_size = train_size
-        self.seed = run_seed() if seed is None else seed
+        seed = run_seed() if seed is None else seed
+        self.feed = Feed(task, schedule or balanced(), self.problems_per_step, train_size, seed)
         self.eval_size, self.eval_seed, self.eval_batch_size = eval_size, eval_seed, eval_batch_size
         self.eval_temperature, self.eval_samples, self.eval_budgets = eval_temperature, eval_samples, eval_budgets
         self.questions, self.output = questions, output
-        self.drawn = [0] * len(self.levels)
-        self.pools = [self._pool(place) for place in range(len(self.levels))] if train_size else []
-        self.probabilities(0, 1)  # options that do not fit the levels fail here
-
-    def _pool(self, place: int) -> list[Problem]:
-        level, size = self.levels[place], len(range(place, self.train_size or 0, len(self.levels)))
-        pool = self.task.parts[level.task].splits.distinct(level.number, "train", size, self.seed)
-        require(len(pool) == size, f"{level.title} has only about {len(pool)} problems. Lower data.train_size.")
-        return pool
-
-    def probabilities(self, step: int, steps: int) -> list[float]:
-        """Of each of `levels`, up to a common factor. Each task of a mixture follows the schedule on its own."""
-        return [
-            part.weight * probability
-            for name, part in self.task.parts.items()
-            for probability in self.schedules[name].probabilities(step, steps, part.level_count)
-        ]
-
-    def draw(self, step: int, steps: int) -> Batch:
-        """Each slot draws its task and level on its own, then takes that level's next problem."""
-        random = Random(derive_seed(self.seed, "levels", step))
-        slots = []
-        for place in random.choices(range(len(self.levels)), self.probabilities(step, steps), k=self.problems_per_step):
-            slots.append((place, self.drawn[place]))
-            self.drawn[place] += 1
-        waits = any(level.remote for level in self.levels)
-        return Batch(concurrently(self._problem, slots) if waits else [self._problem(slot) for slot in slots])
-
-    def _problem(self, slot: tuple[int, int]) -> Problem:
-        place, index = slot
-        if not self.pools:
-            level = self.levels[place]
-            return self.task.parts[level.task].problem(level.number, index, "train", self.seed)
-        return reshuffled(self.pools[place], index, self.seed, "pool", place)
-
-    def observe(self, groups: list[Group]) -> None:
-        """Show each task's schedule how its groups did. Every rank sees all groups, and so all agree."""
-        for name, schedule in self.schedules.items():
-            schedule.observe([group for group in groups if group[0].problem.task == name])
 
     def evaluation_batches(self, split: Split) -> list[Batch]:
         """The levels are interleaved, so that a limit on batches still covers them all."""
@@ -201,7 +152,7 @@ class ProblemData(LightningDataModule):
         """Problems to check a model's context against, before it loads."""
         parts = self.task.parts
         problems = [problem for batch in self.evaluation for problem in batch.problems]
-        for level in self.levels if stage == "fit" else ():
+        for level in self.feed.levels if stage == "fit" else ():
             problems += [parts[level.task].problem(level.number, index) for index in range(8)]
             problems += map(level.problem_of, nlargest(4, level.rows or (), key=lambda row: len(row["question"])))
         return problems
@@ -218,17 +169,10 @@ class ProblemData(LightningDataModule):
         return batch
 
     def state_dict(self) -> dict[str, Any]:
-        return {"drawn": list(self.drawn), "schedules": [_state(schedule) for schedule in self.schedules.values()]}
+        return self.feed.state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.drawn = list(state_dict["drawn"])
-        for schedule, (kind, state) in zip(self.schedules.values(), state_dict["schedules"], strict=True):
-            if kind == type(schedule).__name__:  # a resumed run may follow another schedule
-                schedule.load_state_dict(state)
-
-
-def _state(schedule: Schedule) -> tuple[str, dict[str, Any]]:
-    return type(schedule).__name__, schedule.state_dict()
+        self.feed.load_state_dict(state_dict)
 
 
 class _Steps:
@@ -243,7 +187,7 @@ class _Steps:
     def __iter__(self) -> Iterator[Batch]:
         trainer = self.data.trainer
         for _ in range(len(self)):
-            yield self.data.draw(trainer.global_step, int(trainer.estimated_stepping_batches))
+            yield self.data.feed.draw(trainer.global_step, int(trainer.estimated_stepping_batches))
 
 
 class _Batches:

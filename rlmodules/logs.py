@@ -8,7 +8,7 @@ from itertools import groupby, islice, pairwise
 from typing import Any
 
 from rlmodules.episodes import Episode, Turn
-from rlmodules.rewards.answers import THINK_CLOSE, THINK_OPEN
+from rlmodules.rewards.answers import THINKING
 
 Record = dict[str, Any]
 Decode = Callable[[list[int]], str]
@@ -18,7 +18,6 @@ ENTRY_SIZE, ENTRIES = 4000, 100
 LEFT_OUT = "(too large to log)"
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_THINKING = re.compile(rf"{THINK_OPEN}.*?(?:{THINK_CLOSE}|\Z)", re.DOTALL)
 
 
 def printable(text: str) -> str:
@@ -135,8 +134,8 @@ def _spans(episode: Episode, turn: Turn, reply: str, decode: Decode) -> list[Rec
         end = max(end - size, 0)
         kinds.setdefault(end, {"forced": episode.logprobs[first] is None, "trained": episode.trained[first]})
     edges: dict[int, dict[str, bool]] = {}
-    for block in _THINKING.finditer(text):
-        edges |= {block.start(): {"thinking": True}, block.end(): {"thinking": False}}
+    for block in THINKING.finditer(text):
+        edges |= {block.start(): {"thinking": True}, block.end(1): {"thinking": False}}
     spans, flags = [], {"thinking": False, "forced": False, "trained": False}
     for start, end in pairwise(sorted({0, len(text), *kinds, *edges})):
         flags |= kinds.get(start, {}) | edges.get(start, {})

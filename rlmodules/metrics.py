@@ -13,6 +13,7 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from rlmodules.episodes import Episode, Group, is_flat
+from rlmodules.evaluation import results
 from rlmodules.objectives import Tokens
 from rlmodules.objectives.kl import k3
 
@@ -57,6 +58,13 @@ def episode_metrics(episodes: list[Episode], scopes: Scopes) -> Metrics:
             for name, value in (by_level if scope else by_level | overall).items():
                 values[name + scope].append(value)
     return {name: fmean(values[name]) for name in sorted(values)}
+
+
+def evaluation_metrics(episodes: list[Episode], scopes: Scopes) -> Metrics:
+    metrics = episode_metrics(episodes, scopes)
+    for scope, result in results(episodes, scopes).items():
+        metrics |= {f"pass@{k}{scope}": estimate.mean for k, estimate in result.pass_at.items() if k > 1}
+    return metrics
 
 
 def group_metrics(groups: list[Group], scopes: Scopes) -> Metrics:

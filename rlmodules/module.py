@@ -9,14 +9,21 @@ from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 from torch.optim import AdamW, Optimizer
 
-from rlmodules.checkpoint_io import FORMAT_VERSION
 from rlmodules.data import ProblemData
 from rlmodules.distributed import ShardedStrategy, gather
 from rlmodules.episodes import Batch, Episode, Group, Problem, is_flat
 from rlmodules.errors import require
-from rlmodules.evaluation import results
 from rlmodules.guards import Guards
-from rlmodules.metrics import Metrics, Scopes, Stopwatch, TokenMetrics, episode_metrics, group_metrics, prefixed
+from rlmodules.metrics import (
+    Metrics,
+    Scopes,
+    Stopwatch,
+    TokenMetrics,
+    episode_metrics,
+    evaluation_metrics,
+    group_metrics,
+    prefixed,
+)
 from rlmodules.objectives import KL, Advantage, ClippedRatio, GroupNormalised, KLInLoss, Loss, Objective, Tokens, Totals
 from rlmodules.objectives.credit import assign_advantages
 from rlmodules.optimisation import OptimisedModule, RateSchedule
@@ -136,9 +143,9 @@ class ReinforcementModule(OptimisedModule):
             with timed("update"):
                 assign_advantages(self.advantage, groups)
                 metrics = self._learn(trainable)
-        self.data.observe(groups)
+        self.data.feed.observe(groups)
         metrics |= episode_metrics(episodes, self.scopes) | group_metrics(groups, self.scopes)
-        metrics["generator_failures"] = sum(len(level.failures) for level in self.data.levels)
+        metrics["generator_failures"] = sum(len(level.failures) for level in self.data.feed.levels)
         metrics = prefixed("train", metrics) | prefixed("time", timed.seconds)
         self.log_dict(metrics, batch_size=1)
         if self.global_step >= self.trainer.estimated_stepping_batches:
@@ -219,11 +226,8 @@ class ReinforcementModule(OptimisedModule):
     def on_validation_epoch_end(self) -> None:
         self.evaluation = {}
         for budget, episodes in self.evaluated.items():
-            metrics = episode_metrics(episodes, self.scopes)
-            for scope, result in results(episodes, self.scopes).items():
-                metrics |= {f"pass@{k}{scope}": estimate.mean for k, estimate in result.pass_at.items() if k > 1}
             prefix = ("test" if self.trainer.testing else "val") + f"/budget_{budget}" * (budget is not None)
-            self.evaluation |= prefixed(prefix, metrics)
+            self.evaluation |= prefixed(prefix, evaluation_metrics(episodes, self.scopes))
         self.log_dict(self.evaluation, batch_size=1, rank_zero_only=True)
         if self.trainer.sanity_checking:  # the untrained model's result, which Lightning would not pass on
             for logger in self.loggers:
@@ -274,7 +278,7 @@ class ReinforcementModule(OptimisedModule):
         for rollout in self.evaluation_rollouts.values():
             rollout.check(samples)
         self.guards = Guards(self.compute_dtype, self.sampling.temperature)
-        self.scopes = Scopes([(level.task, level.number) for level in self.data.levels])
+        self.scopes = Scopes([(level.task, level.number) for level in self.data.feed.levels])
         self.token_metrics = TokenMetrics(self.scopes)
 
     def configure_model(self) -> None:
@@ -304,20 +308,3 @@ class ReinforcementModule(OptimisedModule):
             keep_freed_memory()
         if self.policy.stock_reason:
             rank_zero_info(f"{self.name} takes the slower stock path: {self.policy.stock_reason}.")
-
-    # Checkpoints hold only trained weights. The reference and a frozen base come from `name` again.
-
-    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:  # type: ignore[override]
-        return {name: parameter.detach() for name, parameter in self.policy.trained_parameters().items()}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
-        weights = self.state_dict()
-        shapes = [{name: tensor.shape for name, tensor in state.items()} for state in (weights, state_dict)]
-        require(
-            shapes[0] == shapes[1], f"The checkpoint's weights are not those of '{self.name}' with this model.lora."
-        )
-        for name, weight in weights.items():
-            weight.copy_(state_dict[name])
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["format_version"] = FORMAT_VERSION

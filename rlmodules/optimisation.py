@@ -1,14 +1,15 @@
-"""The optimiser, its rate at each step, and gradient clipping."""
+"""The trained weights: their optimiser, its rate at each step, gradient clipping, and what a checkpoint holds."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import torch
 from lightning import LightningModule
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
+from rlmodules.checkpoint_io import FORMAT_VERSION
 from rlmodules.errors import ConfigError, RunError, require
 from rlmodules.policy import Policy
 from rlmodules.policy.copies import whole
@@ -55,6 +56,7 @@ def clip_gradients(parameters: list[nn.Parameter], limit: float | None, algorith
 class OptimisedModule(LightningModule):
     """Manual optimisation of a policy, with any number of updates in a step. See `ReinforcementModule`'s arguments."""
 
+    name: str
     policy: Policy
 
     def __init__(
@@ -101,3 +103,20 @@ class OptimisedModule(LightningModule):
     @property
     def _scales_gradients(self) -> bool:
         return getattr(self.trainer.precision_plugin, "scaler", None) is not None
+
+    # Checkpoints hold only trained weights. The reference and a frozen base come from `name` again.
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:  # type: ignore[override]
+        return {name: parameter.detach() for name, parameter in self.policy.trained_parameters().items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        weights = self.state_dict()
+        shapes = [{name: tensor.shape for name, tensor in state.items()} for state in (weights, state_dict)]
+        require(
+            shapes[0] == shapes[1], f"The checkpoint's weights are not those of '{self.name}' with this model.lora."
+        )
+        for name, weight in weights.items():
+            weight.copy_(state_dict[name])
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["format_version"] = FORMAT_VERSION

@@ -120,7 +120,8 @@ class Rollout:
         while live:
             sampler = new_sampler()
             for slot, e in enumerate(attempt.speaker for attempt in live if not attempt.speaker.turns):
-                seats[id(e)] = sampler, slot, Random(derive_seed(seed, e.group, e.attempt, *[e.player][: e.player]))
+                place = (e.group, e.attempt, e.player) if e.player else (e.group, e.attempt)
+                seats[id(e)] = sampler, slot, Random(derive_seed(seed, *place))
             drafts: defaultdict[Sampler, list[Draft]] = defaultdict(list)
             for attempt in live:
                 sampler, slot, random = seats[id(attempt.speaker)]

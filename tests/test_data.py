@@ -11,7 +11,7 @@ LEVELS = ["--data.task.levels", "[{padding: 0}, {padding: 1}, {padding: 2}]"]
 
 def test_levels_are_drawn_with_the_schedules_probabilities():
     task = make_task("countdown", levels=[{"min_numbers": 2, "max_numbers": 2}] * 3)
-    counts = Counter(problem.level for problem in ProblemData(task, cosine(), 1200).draw(0, 10).problems)
+    counts = Counter(problem.level for problem in ProblemData(task, cosine(), 1200).feed.draw(0, 10).problems)
     assert [counts[level] / 1200 for level in range(3)] == pytest.approx([3 / 6, 2 / 6, 1 / 6], abs=0.04)
 
 
@@ -38,4 +38,4 @@ def test_validation_problems_are_the_same_for_every_seed_and_a_batch_covers_all_
     assert batches == second.evaluation_batches("val")
     assert [len(batch.problems) for batch in batches] == [8, 8, 4]
     assert {problem.level for problem in batches[0].problems} == {0, 1, 2, 3}
-    assert first.draw(0, 1) != second.draw(0, 1)
+    assert first.feed.draw(0, 1) != second.feed.draw(0, 1)

@@ -5,12 +5,13 @@ import re
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 ANSWER_OPEN, ANSWER_CLOSE = "<answer>", "</answer>"
 
-_THINKING = re.compile(rf"{THINK_OPEN}.*?(?:{THINK_CLOSE}\s*|\Z)", re.DOTALL)
+THINKING = re.compile(rf"({THINK_OPEN}.*?(?:{THINK_CLOSE}|\Z))\s*", re.DOTALL)
+"""A block, and the space after it."""
 
 
 def without_thinking(text: str) -> str:
     """A block that never closes hides the rest of the text."""
-    return _THINKING.sub("", text)
+    return THINKING.sub("", text)
 
 
 def extract_answer(reply: str) -> str | None:

@@ -49,8 +49,9 @@ class Level:
         failures, cause = 0, "Widen its ranges."
         for attempt in count():
             require(failures < MAX_FAILURES, f"{self.title} gives no problems. {cause}")
+            seed = derive_seed(*names, attempt) if attempt else derive_seed(*names)
             try:
-                if item := self.call("generate", derive_seed(*names, *[attempt][:attempt])):
+                if item := self.call("generate", seed):
                     break
                 failures += 1
             except WorkerError as error:

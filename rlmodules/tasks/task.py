@@ -1,27 +1,24 @@
 """A task as the config names it: its levels, its prompt, its environment and its reward."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
-from itertools import chain, islice
+from functools import partial
 from typing import Any
 
 from rlmodules.envs import ENVIRONMENTS, Brief, Environment, Match, SingleTurn, Solo
 from rlmodules.episodes import Episode, Message, Problem, Score
 from rlmodules.errors import ConfigError, require, unknown
-from rlmodules.registry import FolderRegistry, as_function, check_call, check_options
-from rlmodules.rewards.answers import THINK_CLOSE, THINK_OPEN, without_thinking
+from rlmodules.registry import FolderRegistry, check_options
+from rlmodules.rewards.answers import without_thinking
 from rlmodules.rewards.terms import Rewards, as_episode
 from rlmodules.rewards.verifiers import VERIFIERS
-from rlmodules.seeds import derive_seed
 from rlmodules.shipped import find_data
+from rlmodules.tasks.judge import Judge
 from rlmodules.tasks.level import Level
-from rlmodules.tasks.prompts import PROMPTS
+from rlmodules.tasks.prompts import PROMPTS, Prompter
 from rlmodules.tasks.source import TASKS
 from rlmodules.tasks.splits import Split, Splits
-from rlmodules.workers import Limits, Remote, WorkerError
+from rlmodules.workers import Limits
 
 MIXTURE = "mixture"
 _NOT_INHERITED = ("levels", "test_levels", "path", "test_path", "label")
@@ -132,14 +129,9 @@ class Task:
         self.splits = Splits(self.all_levels, self.level_count)
 
     def _find_functions(self) -> None:
-        self._rewards = Rewards(self.rewards)
-        self._verifier: Remote | None = None
-        if verifier := self._pick(VERIFIERS, self.verifier):
-            check_call(verifier, "verify", "content", "batch_item")
-            self._verifier = Remote(partial(as_function, verifier, "verify"), self.limits)
+        verifier = self._pick(VERIFIERS, self.verifier)
+        self._judge = Judge(self.all_levels, verifier, Rewards(self.rewards), self.limits)
         prompt = self._pick(PROMPTS, self.prompt) or PROMPTS["chat"]
-        check_call(prompt, "prompt", "question", "examples", "metadata")
-        self._prompt = as_function(prompt, "prompt")
         require(not (self.terminal and self.environment), "Set data.task.terminal or data.task.environment, not both.")
         name = "terminal" if self.terminal else self.environment
         require(
@@ -147,7 +139,8 @@ class Task:
             f"{self.title} judges its own episodes, so it takes no terminal, environment or verifier.",
         )
         self._environment = ENVIRONMENTS.find(name) if name else None
-        self._in_terminal = name == "terminal"
+        setting = {"terminal": name == "terminal", "max_turns": self.max_turns if name else 1}
+        self._prompter = Prompter(prompt, self.splits, self.examples, setting)
         if self._environment:
             check_options(self._environment, self.environment_options)
         require(name or not self.environment_options, "data.task.environment_options needs terminal or environment.")
@@ -185,71 +178,14 @@ class Task:
     def part_of(self, problem: Problem) -> "Task":
         return self.parts[problem.task] if self.mix else self
 
-    # Prompts
+    # Playing and scoring
 
-    @cached_property
-    def _examples(self) -> list[Problem]:
-        if not self.examples:
-            return []
-        level = self.all_levels[0]
-        chosen = [p for p in map(level.problem_of, level.source.examples) if self.splits.split_of(p) == "train"]
-        drawn = self.splits.distinct(0, "train", max(self.examples - len(chosen), 0), derive_seed("examples"))
-        examples = list(islice(chain(chosen, drawn), self.examples))
-        require(len(examples) == self.examples, f"{level.title} has too few problems for {self.examples} examples.")
-        require(all(p.answer is not None for p in examples), f"{self.title} has no reference answers for examples.")
-        return examples
-
-    def messages(
-        self,
-        problem: Problem,
-        how_to_answer: str | None = None,
-        reply_with: Callable[[str], str] | None = None,
-        question: str | None = None,
-    ) -> list[Message]:
-        """The prompt. A worked example is left out of its own prompt, which would give its answer away."""
-        task, level = self.part_of(problem), self.level_of(problem)
-        examples = []
-        for example in task._examples:
-            if example.question != problem.question:
-                source = task.all_levels[0].source
-                thinking = f"{THINK_OPEN}{text}{THINK_CLOSE}\n" if (text := source.thinking(example)) else ""
-                reply = thinking + (reply_with or source.reply_with)(str(example.answer))
-                examples.append(example.item | {"reply": reply})
-        parts = level.source.instruction, level.source.how_to_answer if how_to_answer is None else how_to_answer
-        setting = {"instruction": " ".join(filter(None, parts)), "terminal": task._in_terminal}
-        setting |= {"max_turns": task.max_turns if task._environment else 1}
-        prompt = task._prompt(question or problem.question, examples, problem.metadata | setting)
-        messages: Any = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        require(
-            isinstance(messages, list) and messages and all(_is_message(message) for message in messages),
-            f"A prompt must return text, or a list of messages with a role and a content, not {prompt!r:.80}.",
-        )
-        return messages
-
-    # Rewards
-
-    def verdict(self, problem: Problem, answer: str) -> Any:
-        """What the verifier says, unchecked."""
-        if verifier := self.part_of(problem)._verifier:
-            return verifier.call("__call__", answer, problem.item)
-        return self.level_of(problem).call("verify", answer, problem)
+    def messages(self, problem: Problem, *args: Any, **kwargs: Any) -> list[Message]:
+        """The prompt. See `Prompter` for the other arguments."""
+        return self.part_of(problem)._prompter(problem, *args, **kwargs)
 
     def judge(self, problem: Problem, answer: str | None) -> Score:
-        rewards = self.part_of(problem)._rewards
-        if answer is None:
-            return rewards.of_verdict(None)
-        try:
-            verdict = self.verdict(problem, answer)
-        except WorkerError as error:
-            return Score(reward=None, error=f"the verifier {error}")
-        except (ConfigError, MemoryError):
-            raise
-        except Exception as error:
-            return Score(reward=None, error=f"the verifier raised {error!r}")
-        with suppress(TypeError):  # it is no number
-            if math.isfinite(verdict):
-                return rewards.of_verdict(float(verdict))
-        return Score(reward=None, error=f"the verifier returned {verdict!r:.80}")
+        return self.part_of(problem)._judge(problem, answer)
 
     def score(self, problem: Problem, reply: str) -> Score:
         """The score of a single turn."""
@@ -257,7 +193,7 @@ class Task:
         return self.final_score(as_episode(problem, reply, score))
 
     def final_score(self, episode: Episode) -> Score:
-        return self.part_of(episode.problem)._rewards.of_episode(episode)
+        return self.part_of(episode.problem)._judge.rewards.of_episode(episode)
 
     def match(self, problem: Problem, seed: int = 0) -> Match:
         """One attempt at `problem`, in the task's environment. The caller closes it."""
@@ -271,10 +207,6 @@ class Task:
         """One turn on a question that has no known answer."""
         brief = Brief(problem, partial(self.messages, problem), str, lambda answer: Score(), 1, seed)
         return Solo(SingleTurn(brief))
-
-
-def _is_message(message: Any) -> bool:
-    return isinstance(message, dict) and all(isinstance(message.get(key), str) for key in ("role", "content"))
 
 
 def make_task(name: str, **options: Any) -> Task:

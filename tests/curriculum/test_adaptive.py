@@ -136,4 +136,4 @@ def test_a_run_resumes_exactly_and_two_ranks_draw_what_one_does(fit):
     moved = fit(*flags, "--trainer.max_steps 6", folder=folder)
     assert [r["question"] for r in moved.rollouts()] == [r["question"] for r in unbroken.rollouts()]
     assert moved.cli.datamodule.state_dict() == unbroken.cli.datamodule.state_dict()
-    assert unbroken.cli.datamodule.probabilities(5, 6)[1] > 0.8
+    assert unbroken.cli.datamodule.feed.probabilities(5, 6)[1] > 0.8

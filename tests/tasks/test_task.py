@@ -153,7 +153,7 @@ def test_the_length_term_is_dapos_overlong_shaping(tokens, expected):
 def test_a_small_space_is_trained_whole_and_validates_on_held_out_levels():
     task = make_task("numbers", levels=[{"high": 6}, {"high": 90}], test_levels=[{"low": 80, "high": 100}])
     data = ProblemData(task, prompts_per_step=600)
-    trained = {(problem.level, problem.metadata["number"]) for problem in data.draw(0, 1).problems}
+    trained = {(problem.level, problem.metadata["number"]) for problem in data.feed.draw(0, 1).problems}
     unseen = {(p.level, p.metadata["number"]) for batch in data.evaluation_batches("val") for p in batch.problems}
     assert {number for level, number in trained if level == 0} == set(range(6))
     assert {level for level, _ in unseen} == {1, 2}
@@ -184,7 +184,8 @@ MIX = [
 
 def test_a_mixture_draws_by_weight_and_logs_each_task(fit):
     run = fit(["--data.task.name", "mixture", "--data.task.mix", json.dumps(MIX)], "--data.prompts_per_step 12")
-    counts = Counter((p.task, p.level) for step in range(200) for p in run.cli.datamodule.draw(step, 200).problems)
+    feed = run.cli.datamodule.feed
+    counts = Counter((p.task, p.level) for step in range(200) for p in feed.draw(step, 200).problems)
     shares = [counts[key] / 2400 for key in (("scripted", 0), ("scripted", 1), ("flat", 0))]
     assert shares == pytest.approx([3 / 8, 3 / 8, 1 / 4], abs=0.03)
     for record in run.rollouts():
