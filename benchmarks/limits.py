@@ -8,7 +8,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.trainers import Clock, Result
 from benchmarks.workload import Workload
-from rlmodules.policy.hardware import compute_dtype
+from rlmodules.policy.precision import compute_dtype
 
 
 @dataclass

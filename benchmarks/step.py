@@ -21,7 +21,7 @@ from benchmarks.shapes import SHAPES, save_random
 from benchmarks.trainers import Result, TRLSettings, run_ours, run_trl
 from benchmarks.workload import WORKLOADS, Workload
 from rlmodules.errors import unknown
-from rlmodules.policy.hardware import best_precision
+from rlmodules.policy.precision import best_precision
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from rlmodules import files
 from rlmodules.distributed import gather
 from rlmodules.errors import require, unknown
 from rlmodules.folder import CHECKPOINTS
-from rlmodules.runs import STOP_SIGNALS
+from rlmodules.run_keeper import STOP_SIGNALS
 
 
 class Checkpoints(Checkpoint):

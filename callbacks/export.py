@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from rlmodules import files
 from rlmodules.errors import RunError
 from rlmodules.folder import FINAL
-from rlmodules.policy.hardware import out_of_memory
+from rlmodules.policy.memory import out_of_memory
 from rlmodules.policy.saving import save_merged, save_model, whole_weights
 
 

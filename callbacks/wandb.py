@@ -12,7 +12,7 @@ from lightning import Callback, Trainer
 from rlmodules import files, logs
 from rlmodules.episodes import Episode
 from rlmodules.errors import ConfigError, require
-from rlmodules.runs import RunKeeper
+from rlmodules.run_keeper import RunKeeper
 
 RUN_ID = Path("wandb", "id")
 OFFLINE = "To log without an account or a network, set WANDB_MODE=offline."

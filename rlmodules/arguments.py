@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from rlmodules.errors import ConfigError, require
-from rlmodules.folder import CONFIG, FINAL, FINISHED, LAST
+from rlmodules.folder import CONFIG, FINAL, FINISHED, LAST, LOCK
 from rlmodules.registry import import_plugin
 from rlmodules.shipped import find_config
 
@@ -32,7 +32,7 @@ def expand(args: Sequence[str]) -> list[str]:
     words = [find_config(word) if flag in ("--config", "-c") else word for flag, word in pairwise(["", *words])]
     known = _early(words)
     if words[0] in ("fit", "check"):
-        return words
+        return _resuming_in_place(words) if known.ckpt_path == "last" else words
     if known.run:
         return [words[0], *_of_run(Path(known.run), known), *words[1:]]
     for folder in (Path(config).parent for config in known.config if config.endswith(CONFIG)):
@@ -42,6 +42,16 @@ def expand(args: Sequence[str]) -> list[str]:
             f"That config alone would score the untrained model. Pass --run {folder} instead, or add --model.name.",
         )
     return words
+
+
+def _resuming_in_place(words: list[str]) -> list[str]:
+    """A run's own config names its folder, whatever the flags after it change."""
+    expanded = []
+    for flag, word in pairwise(["", *words]):
+        expanded.append(word)
+        if flag in ("--config", "-c") and word.endswith(CONFIG) and (Path(word).parent / LOCK).exists():
+            expanded += ["--trainer.default_root_dir", str(Path(word).parent)]
+    return expanded
 
 
 def _early(args: Sequence[str]) -> argparse.Namespace:
@@ -57,7 +67,9 @@ def _early(args: Sequence[str]) -> argparse.Namespace:
 def _of_run(run: Path, known: argparse.Namespace) -> list[str]:
     require((run / CONFIG).is_file(), f"--run '{run}' is not a run folder: it has no {CONFIG}.")
     settings: dict[str, object] = {"trainer": _NOT_FROM_A_RUN | {"default_root_dir": str(run)}}
-    if not known.ckpt_path and (run / FINISHED).exists() and (run / FINAL).is_dir():
+    # A run that went on without exporting still has the `final/` of its earlier end.
+    exports = yaml.safe_load((run / CONFIG).read_bytes()).get("callbacks", {}).get("export")
+    if not known.ckpt_path and exports and (run / FINISHED).exists() and (run / FINAL).is_dir():
         settings["model"] = {"name": str(run / FINAL)}
     elif not known.ckpt_path:
         require((run / LAST).exists(), f"The run '{run}' has no trained weights: neither {FINAL}/ nor a checkpoint.")

@@ -19,7 +19,8 @@ from rlmodules.data import ProblemData
 from rlmodules.errors import ConfigError, require
 from rlmodules.module import ReinforcementModule
 from rlmodules.parser import Parser, causes
-from rlmodules.runs import RunKeeper, find_run
+from rlmodules.run_keeper import RunKeeper
+from rlmodules.runs import find_run
 from rlmodules.shipped import CONFIGS
 from rlmodules.tasks.check import show_check
 from rlmodules.trainer import trainer_arguments
@@ -96,7 +97,7 @@ class CLI(LightningCLI):
         command = self.config_init[self.subcommand]
         flags, fitting = dict(vars(command.trainer)), self.subcommand == "fit"
         writes = fitting and not flags["fast_dev_run"]
-        # The config names the verifier and the prompt that were picked up, so it means the same in any folder.
+        # The config names the verifier and the prompt that were picked up, so a missing file is noticed.
         task = config["data"]["task"]
         for options, part in zip(task["mix"] or [task], command.data.task.parts.values(), strict=True):
             options |= part.found

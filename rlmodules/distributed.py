@@ -12,7 +12,7 @@ from torch.distributed.fsdp import fully_shard
 
 from rlmodules import checkpoint_io
 from rlmodules.policy.copies import is_quantised
-from rlmodules.policy.scorers import Scorer
+from rlmodules.policy.passes import LogprobPass
 
 T = TypeVar("T")
 
@@ -45,12 +45,12 @@ class ShardedStrategy(ModelParallelStrategy):
             names = ("replicate", "shard")
             self.mesh = init_device_mesh(self.root_device.type, (self.world_size, 1), mesh_dim_names=names)
 
-    def shard(self, scorer: Scorer) -> None:
+    def shard(self, root: LogprobPass) -> None:
         """One unit per decoder layer, and the rest in the root. A 4-bit base is small, and stays whole on each rank."""
-        quantised = {parameter for parameter in scorer.parameters() if is_quantised(parameter)}
-        blocks = scorer.model._no_split_modules or ()
-        layers = [module for module in scorer.modules() if type(module).__name__ in blocks]
-        for unit in *reversed(layers), scorer:
+        quantised = {parameter for parameter in root.parameters() if is_quantised(parameter)}
+        blocks = root.model._no_split_modules or ()
+        layers = [module for module in root.modules() if type(module).__name__ in blocks]
+        for unit in *reversed(layers), root:
             fully_shard(unit, mesh=self.mesh, reshard_after_forward=True, ignored_params=quantised)
 
     # Lightning's own sharded checkpoints need the frozen weights, and do not open in one process.

@@ -1,6 +1,6 @@
 """Errors that the command line shows as one message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -24,3 +24,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> ConfigError:
         return ConfigError(f"Unknown {kind} '{name}'. Did you mean '{nearest[0]}'?")
     choices = f" Choose from: {', '.join(names)}." if len(names) <= 20 else ""
     return ConfigError(f"Unknown {kind} '{name}'.{choices}")
+
+
+def require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    if others := sorted(name for name in names if name not in known):
+        raise unknown(kind, others[0], known)

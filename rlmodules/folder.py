@@ -5,6 +5,7 @@ from pathlib import Path
 CONFIG, METRICS, ROLLOUTS, CHECKPOINTS, FINAL = "config.yaml", "metrics.csv", "rollouts", "checkpoints", "final"
 REPORT, RESULTS, EVALUATIONS = "report.html", "eval.json", "eval"
 LAST = Path(CHECKPOINTS, "last.ckpt")
+LOCK = ".lock"
 FINISHED = ".finished"  # holds the number of steps, once all of a run's files are written
 
 

@@ -29,9 +29,10 @@ from rlmodules.objectives.credit import assign_advantages
 from rlmodules.optimisation import OptimisedModule, RateSchedule
 from rlmodules.policy import LoRA, Policy, Sampling, Thinking
 from rlmodules.policy.chat import Chat
-from rlmodules.policy.hardware import compute_dtype, keep_freed_memory, out_of_memory
 from rlmodules.policy.loading import Pretrained, Quantization
-from rlmodules.policy.scorers import Pack
+from rlmodules.policy.memory import keep_freed_memory, out_of_memory
+from rlmodules.policy.passes import Pack
+from rlmodules.policy.precision import compute_dtype
 from rlmodules.rollout import Rollout
 from rlmodules.seeds import derive_seed, run_seed
 
@@ -108,7 +109,7 @@ class ReinforcementModule(OptimisedModule):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        options = {"lr": learning_rate, "weight_decay": weight_decay, **(optimizer_options or {})}
+        options = {"weight_decay": weight_decay, **(optimizer_options or {})}
         clipping = gradient_clip_val, gradient_clip_algorithm
         super().__init__(optimizer, options, learning_rate, rate_schedule, warmup_steps, *clipping)
         self.name, self.sampling, self.thinking, self.group_size = name, sampling, thinking, group_size
@@ -184,7 +185,7 @@ class ReinforcementModule(OptimisedModule):
         clipped = []
         for update in range(self.updates_per_step):
             for number, pack in enumerate(packs):
-                logprobs, entropies = self.policy.score(pack, with_entropy=self.entropy_coef > 0)  # [trained tokens]
+                logprobs, entropies = self.policy(pack, with_entropy=self.entropy_coef > 0)  # [trained tokens]
                 if pack[0] is FILLER:
                     self.manual_backward(logprobs.sum() * 0)
                     continue
@@ -246,7 +247,6 @@ class ReinforcementModule(OptimisedModule):
             why = f" for {type(self.advantage).__name__}" if name == "group_size" else ""
             require(low <= getattr(self, name) < math.inf, f"model.{name} must be at least {low}{why}.")
         require(self.group_size > 1 or not self.drop_flat_groups, "model.drop_flat_groups: a group of one is flat.")
-        require(self.optimizer_options["lr"] == self.learning_rate, "Set the rate with model.learning_rate, not lr.")
 
     @property
     def data(self) -> ProblemData:
@@ -300,8 +300,8 @@ class ReinforcementModule(OptimisedModule):
                 gradient_checkpointing=self.gradient_checkpointing,
             )
             if isinstance(strategy, ShardedStrategy):
-                for scorer in filter(None, (self.policy.scorer, self.policy.reference)):
-                    strategy.shard(scorer)
+                for root in filter(None, (self.policy.current, self.policy.reference)):
+                    strategy.shard(root)
             else:
                 self.policy.to(strategy.root_device)
         if strategy.root_device.type == "cpu":

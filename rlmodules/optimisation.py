@@ -72,8 +72,9 @@ class OptimisedModule(LightningModule):
         super().__init__()
         require((gradient_clip_val or 0) >= 0, "trainer.gradient_clip_val must not be negative.")
         require(gradient_clip_algorithm in (None, "norm", "value"), "gradient_clip_algorithm is norm or value.")
+        require("lr" not in options, "Set the rate with model.learning_rate, not lr.")
         self.automatic_optimization = False
-        self.optimizer_class, self.optimizer_options = optimizer, options
+        self.optimizer_class, self.optimizer_options = optimizer, options | {"lr": learning_rate}
         self.learning_rate, self.rate_schedule, self.warmup_steps = learning_rate, rate_schedule, warmup_steps
         self.gradient_clip_val, self.gradient_clip_algorithm = gradient_clip_val, gradient_clip_algorithm
 

@@ -12,7 +12,7 @@ from traceback import extract_tb
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-from rlmodules.errors import ConfigError, require, unknown
+from rlmodules.errors import ConfigError, require, require_known, unknown
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -155,5 +155,4 @@ def check_call(entry: Any, method: str, *arguments: str) -> None:
 def check_options(function: Callable[..., Any], options: dict[str, Any]) -> None:
     parameters = inspect.signature(function).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for name in sorted(options.keys() - parameters):
-            raise unknown("option", name, parameters)
+        require_known("option", options, parameters)

@@ -13,8 +13,8 @@ from rlmodules.errors import require
 from rlmodules.policy import Policy, Sampling, Thinking, ThinkingBudget
 from rlmodules.policy.chat import Chat
 from rlmodules.policy.choice import Chooser, Draft
-from rlmodules.policy.hardware import out_of_memory
 from rlmodules.policy.loading import Pretrained
+from rlmodules.policy.memory import out_of_memory
 from rlmodules.policy.samplers import Sampler
 from rlmodules.rewards.answers import THINK_CLOSE, THINK_OPEN, without_thinking
 from rlmodules.seeds import derive_seed
@@ -45,7 +45,7 @@ class Rollout:
         self.budget: ThinkingBudget | None = None
         budget = max(thinking.min_tokens, thinking.max_tokens or 0) if thinking else 0
         tags = chat.tokenizer.tokenize(THINK_CLOSE if THINK_OPEN in chat.opening else THINK_OPEN + THINK_CLOSE)
-        thought = budget and budget + len(tags)
+        thought = budget + len(tags) if budget else 0
         if sampling.max_new_tokens is None:  # from the same problems in every command, so that all agree
             levels = [(part, level.number) for part in task.parts.values() for level in part.all_levels]
             longest = max(self._answer_tokens(part.problem(level, n)) for part, level in levels for n in range(8))

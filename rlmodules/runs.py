@@ -1,70 +1,20 @@
-"""The run folder: its name, which checkpoint a command resumes, and the config that both must agree with."""
+"""The run folder: where it is, which checkpoint a command resumes, and the config that both must agree with."""
 
-import json
-import re
-import signal
 from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 import yaml
-from lightning import Callback, LightningModule, Trainer
 
-from rlmodules import checkpoint_io, files
+from rlmodules import checkpoint_io
 from rlmodules.errors import require
 from rlmodules.folder import CHECKPOINTS, CONFIG, FINAL, FINISHED, LAST, holds_run
-from rlmodules.seeds import derive_seed
-
-Config = dict[str, Any]
-
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+from rlmodules.run_names import Config, run_name, without_memory_options
 
 WEIGHTS = ("model.name", "model.lora", "model.quantization")
 IDENTITY = (*WEIGHTS, "model.optimizer", "data.task", "data.train_size", "data.seed", "seed_everything")
 """A checkpoint's state means something else when one of these changes. Any other override takes effect on resume."""
-
-# What a run computes does not depend on where it runs, so these stay out of its name.
-_MEMORY_OPTIONS = ("tokens_per_pack", "gradient_checkpointing", "batch_size", "static_shapes", "timeout", "memory_gb")
-_EVALUATION_OPTIONS = ("eval_", "questions", "output", "check")
-_TRAINER_OPTIONS = ("max_steps", "max_epochs", "accumulate_grad_batches", "gradient_clip_val")
-
-_ALGORITHMS = {
-    ("BatchCentred", "PolicyGradient"): "reinforce",
-    ("RawReward", "PolicyGradient"): "reinforce",
-    ("LeaveOneOut", "PolicyGradient"): "rloo",
-    ("GroupNormalised", "ClippedRatio"): "grpo",
-    ("GroupCentred", "ClippedRatio"): "dr_grpo",
-    ("GroupNormalised", "SequenceRatio"): "gspo",
-    ("GroupNormalised", "ClippedWeight"): "cispo",
-}
-
-
-def run_name(config: Config) -> str:
-    model = config["model"]
-    data = {key: value for key, value in config["data"].items() if not key.startswith(_EVALUATION_OPTIONS)}
-    trainer = {option: config["trainer"][option] for option in _TRAINER_OPTIONS}
-    computed = [*map(_without_memory_options, (model, data)), trainer, config["seed_everything"]]
-    described = json.dumps(computed, sort_keys=True)
-    algorithm, schedule = _algorithm(model), _class_name(data["schedule"], "balanced")
-    words = Path(model["name"]).name, data["task"]["name"], algorithm, schedule, f"seed{config['seed_everything']}"
-    return re.sub(r"[^\w.]+", "-", "-".join(words)) + f"-{derive_seed(described) % 16**6:06x}"
-
-
-def _algorithm(model: Config) -> str:
-    """The overlay that has this advantage and loss, or else their own names."""
-    parts = _class_name(model["advantage"], "GroupNormalised"), _class_name(model["loss"], "ClippedRatio")
-    name = _ALGORITHMS.get(parts, "-".join(parts))
-    return "dapo" if name == "grpo" and model["drop_flat_groups"] else name
-
-
-def _class_name(part: Config | None, default: str) -> str:
-    return part["class_path"].rpartition(".")[2] if part else default
-
-
-def _without_memory_options(config: Config) -> Config:
-    kept = {key: value for key, value in config.items() if key not in _MEMORY_OPTIONS}
-    return kept | {key: _without_memory_options(value) for key, value in kept.items() if isinstance(value, dict)}
 
 
 @dataclass
@@ -107,8 +57,8 @@ def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
 
     if not (fitting or root):  # results go beside the weights, or else in a folder of their own
         weights = run.checkpoint.parent if run.checkpoint else Path(config["model"]["name"])
-        in_a_run = weights.name in (FINAL, CHECKPOINTS) and (weights.parent / CONFIG).is_file()
-        run.folder = weights.parent if in_a_run else Path("runs", f"eval-{name}")
+        owners = (folder.parent for folder in (weights, weights.parent) if folder.name in (FINAL, CHECKPOINTS))
+        run.folder = next((owner for owner in owners if (owner / CONFIG).is_file()), Path("runs", f"eval-{name}"))
     require(not run.folder.is_file(), f"The run folder '{run.folder}' is a file.")
     require(
         not (fitting and run.is_new and holds_run(run.folder)),
@@ -141,7 +91,7 @@ def _require_same(saved: Config, config: Config, keys: tuple[str, ...], source: 
     for key in keys:
         old, new = _lookup(saved, key), _lookup(config, key)
         # Only the options that the saved run knew of: a later release may have added some.
-        fields = _without_memory_options(old) if isinstance(old, dict) and isinstance(new, dict) else {}
+        fields = without_memory_options(old) if isinstance(old, dict) and isinstance(new, dict) else {}
         for name, was, now in [(f"{key}.{field}", old[field], new.get(field)) for field in fields] or [(key, old, new)]:
             require(
                 was == now,
@@ -154,33 +104,3 @@ def _lookup(config: Any, key: str) -> Any:
     for name in key.split("."):
         config = config[name]
     return config
-
-
-class RunKeeper(Callback):
-    """Records a run's config and its end. It comes after the callbacks that write the run's files."""
-
-    def __init__(self, run: Run, config: Config) -> None:
-        self.run, self.config = run, config
-
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.is_global_zero:
-            path = self.run.folder / CONFIG
-            require(not (self.run.is_new and path.exists()), f"Another run has just started in '{self.run.folder}'.")
-            files.remove(self.run.folder / FINISHED)
-            files.write_text(path, yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
-        for logger in trainer.loggers:
-            logger.log_hyperparams(self.config)
-
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """Lightning's handlers can hang ranks. These end the process, unless a later callback sets its own."""
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
-
-    on_sanity_check_start = on_train_start
-
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.is_global_zero:
-            files.write_text(self.run.folder / FINISHED, str(trainer.global_step))
-
-    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        checkpoint["config"] = self.config

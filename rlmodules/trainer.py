@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from rlmodules.checkpoint_io import CheckpointFiles
 from rlmodules.distributed import ShardedStrategy
 from rlmodules.errors import require
-from rlmodules.policy.hardware import best_precision
+from rlmodules.policy.precision import best_precision
 
 
 def trainer_arguments(flags: dict[str, Any], slots: list[Callback]) -> dict[str, Any]:

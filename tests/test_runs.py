@@ -2,13 +2,17 @@
 
 import errno
 import signal
+from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 from rlmodules import checkpoint_io
 from rlmodules.errors import ConfigError, RunError
 from rlmodules.policy.loading import Pretrained
+from rlmodules.run_keeper import RunKeeper
+from rlmodules.run_names import run_name
 from tests import runs, tiny
 from tests.runs import assert_close
 
@@ -176,6 +180,37 @@ def test_a_longer_timeout_resumes_the_same_run(llama, tmp_path, monkeypatch):
     for timeout in 10, 20:
         runs.in_process(runs.arguments(llama, None, [f"--ckpt_path last --data.task.timeout {timeout}"]))
     assert len(list(tmp_path.glob("runs/*"))) == 1
+
+
+def test_a_runs_own_config_resumes_it_whatever_else_changes(llama, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = runs.in_process(runs.arguments(llama, None, [])).run.folder
+    longer = f"fit --config {folder}/config.yaml {LAST} --trainer.max_steps 3 --callbacks.export null"
+    assert runs.in_process(longer.split()).run.checkpoint
+    assert list(Path("runs").iterdir()) == [folder]
+    tested = runs.in_process(["test", "--run", str(folder)])
+    assert Path(tested.trainer.ckpt_path).resolve().name == "step-000003.ckpt", "final/ is of step 2"
+
+
+def test_a_run_that_is_training_cannot_be_taken_over(fit, llama, tmp_path, monkeypatch):
+    def second_copy(self, trainer, *args):
+        with pytest.raises(ConfigError, match="Another process is training"):
+            fit(LAST, folder=tmp_path / "run")
+        refused.append(trainer.global_step)
+
+    refused = []
+    monkeypatch.setattr(RunKeeper, "on_train_batch_end", second_copy)
+    assert len(fit(LAST, folder=tmp_path / "run").rollouts()) == 24 and refused == [1, 2]
+
+
+def test_a_run_keeps_its_name_when_the_code_gains_an_option(fit):
+    config = yaml.safe_load((fit("--data.schedule gaussian").path / "config.yaml").read_text())
+    name = run_name(config)
+    del config["model"]["entropy_coef"], config["model"]["sampling"]["top_p"], config["data"]["task"]["rewards"]
+    del config["data"]["schedule"]["init_args"]["sigma"]
+    assert run_name(config) == name
+    config["data"]["schedule"]["init_args"]["sigma"] = 2.0
+    assert run_name(config) != name
 
 
 def test_two_ranks_give_one_error(llama, tmp_path):

@@ -20,7 +20,7 @@ def success(score: Score) -> float:
 
 
 @dataclass
-class Record:
+class Tally:
     """A level's recent results, as sums over groups that fade with each step."""
 
     groups: float = 0.0
@@ -68,11 +68,11 @@ class variance_regularized(Schedule):
         require(half_life > 0, "data.schedule.half_life must be above 0.")
         require(warmup_steps >= 0, "data.schedule.warmup_steps must be at least 0.")
         self.lift, self.half_life, self.warmup_steps, self.min_prob = lift, half_life, warmup_steps, min_prob
-        self.records: dict[int, Record] = {}
+        self.records: dict[int, Tally] = {}
 
     def probabilities(self, step: int, steps: int, levels: int) -> list[float]:
         known = self.records if step >= self.warmup_steps else {}
-        records = [known.get(level, Record()) for level in range(levels)]
+        records = [known.get(level, Tally()) for level in range(levels)]
         best = max(record.accuracy for record in records)
         # The lift is a factor, so it does nothing for a level that lags because it cannot be learnt.
         weights = [LEAST_VARIANCE + record.variance * (1 + self.lift * (best - record.accuracy)) for record in records]
@@ -84,11 +84,11 @@ class variance_regularized(Schedule):
         for group in groups:
             scored = [episode for episode in group if episode.score.reward is not None]
             for player in sorted({episode.player for episode in scored}):  # one side winning every time is no variance
-                record = self.records.setdefault(group[0].problem.level, Record())
+                record = self.records.setdefault(group[0].problem.level, Tally())
                 record.add(player, [success(episode.score) for episode in scored if episode.player == player])
 
     def state_dict(self) -> dict[str, Any]:
         return {str(level): asdict(record) for level, record in self.records.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.records = {int(level): Record(**record) for level, record in state.items()}
+        self.records = {int(level): Tally(**record) for level, record in state.items()}

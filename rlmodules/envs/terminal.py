@@ -41,7 +41,8 @@ if status.st_atime == 0 and os.path.exists(sys.argv[0]) and os.path.samefile(sys
 def extract_command(reply: str) -> str | None:
     """The first complete one."""
     before, closed, _ = reply.partition(COMMAND_OPEN)[2].partition(COMMAND_CLOSE)
-    return before.rpartition(COMMAND_OPEN)[2].strip() or None if closed else None
+    command = before.rpartition(COMMAND_OPEN)[2].strip()
+    return command if closed and command else None
 
 
 def submission(answer: str) -> str:
@@ -123,7 +124,8 @@ class Terminal(Environment):
     def _watched(self, command: str) -> Result:
         self.sandbox.run(f"[ -e {_WATCH}/file ] || {{ {_WATCH_SETUP}; }}")
         result = self.sandbox.run(["bash", "-c", f'PYTHONPATH+=:{_WATCH} exec bash -c "$0"', command])
-        self.looked = self.sandbox.run(["stat", "-c", "%X", f"{_WATCH}/file"], merge=False).output.strip() not in "0"
+        read_at = self.sandbox.run(["stat", "-c", "%X", f"{_WATCH}/file"], merge=False).output.strip()
+        self.looked = read_at not in ("", "0")
         return result
 
     def _shortened(self, output: str) -> str:

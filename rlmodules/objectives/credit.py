@@ -21,8 +21,9 @@ def assign_advantages(advantage: Advantage, groups: list[Group]) -> None:
             episodes = [episode for episode in group if episode.player == player]
             returns = {episode.attempt: _returns(episode) for episode in episodes}
             first_rows += [(episode, len(rows)) for episode in episodes]
+            columns = [returns.get(attempt, [math.nan]) for attempt in range(width)]
             for number in range(max(map(len, returns.values()), default=0)):
-                rows.append([returns.get(attempt, [math.nan])[: number + 1][-1] for attempt in range(width)])
+                rows.append([column[min(number, len(column) - 1)] for column in columns])
         advantages = advantage(torch.tensor(rows, dtype=torch.float64)).tolist()
         for episode, first in first_rows:
             episode.advantages = []

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlmodules.episodes import Bias
-from rlmodules.policy.hardware import upload
+from rlmodules.policy.transfers import upload
 
 
 class SparseBias(NamedTuple):

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from rlmodules.policy.attention import Layout, TreeLayout
-from rlmodules.policy.hardware import upload
+from rlmodules.policy.transfers import upload
 from rlmodules.policy.tree import Tree, common_prefix
 
 TRUNK, PROMPT, OWN = range(3)
+FAR = 2**40  # a position beyond any context
 
 
 def _count_up(counts: np.ndarray) -> np.ndarray:
@@ -34,7 +35,7 @@ class Cache:
         earlier = [np.count_nonzero(self.prompt_of[:slot] == number) for slot, number in enumerate(self.prompt_of)]
         self.cell_of = self.prompt_of * self.rows + earlier
         self.cells = len(self.prompts) * self.rows
-        self.trunk = common_prefix(min(self.prompts), max(self.prompts))
+        self.trunk = common_prefix(min(self.prompts), max(self.prompts))  # the two that part first
         self.prompt_lengths = np.array([len(prompt) for prompt in self.prompts])
         self.starts = self.prompt_lengths[self.prompt_of]
         self.lengths = self.starts.copy()
@@ -130,8 +131,8 @@ class Extension(Layout):
             own = lengths + torch.arange(self.used, device=device)
             # An idle place queries from position 0, so that its softmax has one key and stays finite.
             queries = torch.zeros_like(lengths).index_copy(0, self.places, self.positions[:, None])
-            distance = queries - torch.cat([shared + (shared >= lengths) * 2**40, own], dim=1)
-            sees = (distance >= 0) & (distance < (window or 2**40))
+            distance = queries - torch.cat([shared + (shared >= lengths) * FAR, own], dim=1)
+            sees = (distance >= 0) & (distance < (window or FAR))
             self._masks[window] = torch.zeros_like(sees, dtype=torch.float32).masked_fill_(~sees, -math.inf)[:, None]
         return self._masks[window]
 

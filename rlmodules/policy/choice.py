@@ -11,8 +11,8 @@ from transformers import LogitsProcessorList, TopKLogitsWarper, TopPLogitsWarper
 from rlmodules.episodes import Episode, Turn
 from rlmodules.errors import RunError, require
 from rlmodules.policy.bias import SparseBias
-from rlmodules.policy.hardware import download, upload
 from rlmodules.policy.thinking import State, Steer, ThinkingBudget
+from rlmodules.policy.transfers import download, upload
 
 BLOCK = 256
 

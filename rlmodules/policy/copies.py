@@ -93,7 +93,7 @@ def prepare_for_decoding(model: Any, dtype: torch.dtype) -> None:
     """Lower the output layer of a frozen copy too, and pack its linear layers where oneDNN can."""
     head = model.get_output_embeddings()
     head.weight = _parameter(head.weight.to(dtype))
-    x86 = head.weight.is_cpu and platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()
+    x86 = head.weight.is_cpu and platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
     if x86 and (dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())):
         for name in [
             name for name, module in model.named_modules() if type(module) is nn.Linear and "lora_" not in name

@@ -12,10 +12,10 @@ from rlmodules.policy.adapters import LoRA, add_adapter, fold_adapters, merge_sa
 from rlmodules.policy.choice import Chooser
 from rlmodules.policy.copies import Template, lower_frozen_weights, prepare_for_decoding
 from rlmodules.policy.loading import Pretrained, Quantization
+from rlmodules.policy.passes import LogprobPass, Pack, StockPass, TreePass
 from rlmodules.policy.probe import enable_fast_path
 from rlmodules.policy.recomputation import recompute_cheap_operations, recompute_layers
 from rlmodules.policy.samplers import Sampler, SharedPrefixSampler, StockSampler
-from rlmodules.policy.scorers import Pack, Scorer, StockScorer, TreeScorer
 
 
 class Policy(nn.Module):
@@ -57,16 +57,16 @@ class Policy(nn.Module):
             recompute_cheap_operations(model)
         lower_frozen_weights(model, dtype)
 
-        scorer = StockScorer if self.stock_reason else TreeScorer
-        self.scorer: Scorer = scorer(model, temperature, dtype)
-        self.reference: Scorer | None = None
+        kind = StockPass if self.stock_reason else TreePass
+        self.current: LogprobPass = kind(model, temperature, dtype)
+        self.reference: LogprobPass | None = None
         if with_reference and not lora:
-            self.reference = scorer(copy.deepcopy(self.template.fill(dtype)), temperature, dtype)
+            self.reference = kind(copy.deepcopy(self.template.fill(dtype)), temperature, dtype)
 
     @property
     def model(self) -> Any:
         """The stock transformers model."""
-        return self.scorer.model
+        return self.current.model
 
     def train(self, mode: bool = True) -> "Policy":
         """Dropout is zeroed at loading, so there is only one mode."""
@@ -76,20 +76,20 @@ class Policy(nn.Module):
         return {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
 
     def pack(self, episodes: list[Episode]) -> list[Pack]:
-        return self.scorer.split(episodes, self.tokens_per_pack)
+        return self.current.split(episodes, self.tokens_per_pack)
 
-    def score(self, pack: Pack, with_entropy: bool = False) -> tuple[Tensor, Tensor]:
+    def forward(self, pack: Pack, with_entropy: bool = False) -> tuple[Tensor, Tensor]:
         """The log-probs and the entropies, which are 0 unless asked for. Both are [trained tokens]."""
-        return self.scorer(pack, with_entropy)
+        return self.current(pack, with_entropy)
 
     def logprobs(self, pack: Pack) -> Tensor:
-        return self.score(pack)[0]
+        return self(pack)[0]
 
     @torch.no_grad()
     def reference_logprobs(self, pack: Pack) -> Tensor:
         """[trained tokens], under the model as it was at the start."""
         with starting_adapter(self.model) if self.peft else nullcontext():
-            return (self.reference or self.scorer)(pack)[0]
+            return (self.reference or self.current)(pack)[0]
 
     @torch.no_grad()
     def sampling_copy(self) -> Any:

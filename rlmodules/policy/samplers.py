@@ -11,7 +11,7 @@ from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
 from rlmodules.policy.cache import Cache, Extension, Prefill
 from rlmodules.policy.choice import Chooser, Draft
-from rlmodules.policy.hardware import autocast
+from rlmodules.policy.precision import autocast
 from rlmodules.policy.static import StaticStep
 from rlmodules.policy.tree import split_into_trees
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rlmodules.policy.cache import Cache, Extension
-from rlmodules.policy.hardware import upload
+from rlmodules.policy.transfers import upload
 
 MIN_KEYS = 256  # a graph attends over this many of each episode's own tokens, or twice as many, and so on
 

@@ -101,7 +101,7 @@ class ThinkingBudget(LogitsProcessor):
         max_tokens: int | None = None,
         end_ids: tuple[int, ...] = (),
     ) -> None:
-        Thinking(min_tokens, max_tokens)
+        Thinking(min_tokens, max_tokens)  # refuses bad limits
         self.min_tokens = min_tokens
         self.max_tokens = math.inf if max_tokens is None else max_tokens
         self.end_ids = {*end_ids, tokenizer.eos_token_id} - {None}

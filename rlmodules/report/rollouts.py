@@ -86,7 +86,8 @@ class Selection:
             self.room -= len(embedded([episode | {"prompt": 0}, *([prompt, heading] * is_new)]))
             if self.room < 0:  # only a group that would fill the page alone is shown in part
                 self.whole_steps = False
-                group["episodes"] *= not self.groups
+                if self.groups:
+                    return
                 break
             group |= heading | {"prompts": group["prompts"] + [prompt] * is_new}
             group["episodes"].append(episode | {"prompt": group["prompts"].index(prompt)})

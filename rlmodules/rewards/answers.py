@@ -18,4 +18,4 @@ def extract_answer(reply: str) -> str | None:
     """The last complete answer outside the thinking. Only one counts, so listing several earns nothing."""
     before, _, _ = without_thinking(reply).rpartition(ANSWER_CLOSE)
     _, opened, answer = before.rpartition(ANSWER_OPEN)
-    return answer.strip() or None if opened else None
+    return answer.strip() if opened and answer.strip() else None

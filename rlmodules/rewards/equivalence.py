@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from rlmodules.rewards.notation import is_word, normalised, split_unit, stated, without_lead_in
+from rlmodules.rewards.notation import is_word, normalised, same_unit, split_unit, stated, without_lead_in
 from rlmodules.rewards.symbolic import equivalent
 from rlmodules.rewards.verifiers import VERIFIERS, reference_of
 
@@ -50,7 +50,7 @@ def same_answer(answer: str, reference: str, question: str = "") -> bool:
         wanted = wanted.replace(",", ".")  # a spreadsheet's decimal comma, unless both are lists
     is_number = bool(_NUMBER.fullmatch(wanted))
     said, said_unit = split_unit(without_lead_in(answer) if is_number else answer, letters=is_number)
-    if not (said_unit <= wanted_unit or wanted_unit <= said_unit):
+    if not same_unit(said_unit, wanted_unit):
         return False
     if _tight(said) == _tight(wanted):
         return True

@@ -104,13 +104,13 @@ class BlocksWorld(FileSource):
             if not (root.is_dir() and re.search(r"\(\s*domain\s", text)):
                 yield _solved(Row({}, str(file)), text)
 
-    def has_tests(self, path: str) -> bool:
+    def has_test_split(self, path: str) -> bool:
         return False
 
     def item(self, row: Row) -> Item:
         return _item(row["start"], row["goal"], row["plan"])
 
-    def level_of(self, row: Row) -> str:
+    def level_name(self, row: Row) -> str:
         return str(len(row["plan"])) if self.level_column else ""
 
 

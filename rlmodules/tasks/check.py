@@ -59,7 +59,8 @@ def show_check(task: Task) -> None:
 
 
 def _fault(task: Task, problem: Problem, answer: str, is_right: bool) -> str | None:
-    score = task.score(problem, task.level_of(problem).source.reply_with(answer))
+    source = task.level_of(problem).source
+    score = task.score(problem, source.reply_with(answer)) if source.has_answers else task.judge(problem, answer)
     what = f"the {'reference answer' if is_right else 'junk'} {answer!r:.80} to {problem.question!r:.120}"
     if score.error:
         return f"on {what}, {score.error}."

@@ -52,10 +52,10 @@ class Coding(FileSource):
     def columns(self) -> Sequence[str]:
         return *QUESTION, *SOLUTION, *TESTS, APPS
 
-    def has_tests(self, path: str) -> bool:
+    def has_test_split(self, path: str) -> bool:
         if _apps_folders(path):
             return all(_apps_folders(path, part) for part in ("train", "test"))
-        return super().has_tests(path)
+        return super().has_test_split(path)
 
     def read(self, path: str, part: Part) -> Iterable[Row]:
         """Problems in APPS's format are left out if they have no tests, or not one output for each input."""

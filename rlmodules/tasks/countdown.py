@@ -80,6 +80,11 @@ class Countdown(FileSource):
     def default_test_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
         return super().default_test_levels(options) if "path" in options else []
 
+    @classmethod
+    def default_options(cls) -> dict[str, Any]:
+        ends = {f"min_{name}": low for name, (low, _) in DEFAULT_RANGES.items()}
+        return super().default_options() | ends | {f"max_{name}": high for name, (_, high) in DEFAULT_RANGES.items()}
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.ranges: dict[str, tuple[int, int]] = {}
@@ -129,9 +134,9 @@ class Countdown(FileSource):
             return _item(numbers, int(target[1]), None)
         return None
 
-    def level_of(self, row: Row) -> str:
+    def level_name(self, row: Row) -> str:
         """How many numbers there are, unless the row names its level."""
-        if (level := super().level_of(row)) or self.level_column != AUTO:
+        if (level := super().level_name(row)) or self.level_column != AUTO:
             return level
         numbers = row.value(*NUMBERS_COLUMNS)
         return str(len(numbers if isinstance(numbers, list) else _ENTRY.findall(numbers)))

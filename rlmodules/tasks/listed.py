@@ -14,7 +14,7 @@ from rlmodules.errors import ConfigError, require
 from rlmodules.registry import check_options
 from rlmodules.tasks.rows import Row, as_text
 from rlmodules.tasks.source import Item, Source
-from rlmodules.tasks.tables import Part, has_tests, natural, read_table
+from rlmodules.tasks.tables import Part, has_test_split, natural, read_table
 
 Listing = tuple[list[Item], dict[str, list[Item]]]
 """All items in order, and those of each level."""
@@ -68,15 +68,15 @@ class FileSource(Source):
         """The rows at `path`. `part` chooses the split, where it has both."""
         return read_table(path, part, self.columns())
 
-    def has_tests(self, path: str) -> bool:
+    def has_test_split(self, path: str) -> bool:
         """Whether `path` has a test split besides its training rows."""
-        return has_tests(path)
+        return has_test_split(path)
 
-    def level_of(self, row: Row) -> str:
+    def level_name(self, row: Row) -> str:
         """The name of the row's level, or "" for none."""
         if self.level_column != AUTO:
             return row.text(self.level_column) if self.level_column else ""
-        return row.text(*LEVEL_COLUMNS) if row.column(*LEVEL_COLUMNS) else row.group
+        return row.text(*LEVEL_COLUMNS) if row.column(*LEVEL_COLUMNS) else row.subset
 
     @classmethod
     def default_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
@@ -89,8 +89,8 @@ class FileSource(Source):
 
     @classmethod
     def covers(cls, test_level: dict[str, Any], level: dict[str, Any]) -> bool:
-        if test_level.keys() == level.keys() == {"level"}:
-            return level["level"] in _names(test_level["level"])
+        if (names := _names(level.get("level"))) and set(names) <= set(_names(test_level.get("level"))):
+            level = level | {"level": test_level["level"]}
         return super().covers(test_level, level)
 
     @classmethod
@@ -100,7 +100,7 @@ class FileSource(Source):
         source = cls(**options)
         if source.path is None or source.level is not None:
             return [], []
-        trained, tests = source._listing(source.path, "train")[1], source._tests()
+        trained, tests = source._listing(source.path, "train")[1], source._test_listing()
         require(
             len(trained) <= MAX_LEVELS,
             f"{source.path} has {len(trained)} levels, and the limit is {MAX_LEVELS}. "
@@ -114,7 +114,7 @@ class FileSource(Source):
             return None
         listing = self._listing(self.path, "train")
         if missing := [name for name in _names(self.level) if name not in listing[1]]:
-            tests = self._tests()
+            tests = self._test_listing()
             known = _in_order({*listing[1], *(tests[1] if tests else ())} - {""})
             if missing := [name for name in missing if name not in known]:
                 has = f"Its levels are {', '.join(known)}." if known else "It has no level column."
@@ -122,7 +122,7 @@ class FileSource(Source):
         return self._select(listing) or self.test_rows() or []
 
     def test_rows(self) -> Sequence[Item] | None:
-        if (tests := self._tests()) is None:
+        if (tests := self._test_listing()) is None:
             return None
         require(
             self.level is None or "" not in tests[1],
@@ -135,8 +135,8 @@ class FileSource(Source):
         items, levels = listing
         return items if self.level is None else [item for name in _names(self.level) for item in levels.get(name, ())]
 
-    def _tests(self) -> Listing | None:
-        path = self.test_path or (self.path if self.path and self.has_tests(self.path) else None)
+    def _test_listing(self) -> Listing | None:
+        path = self.test_path or (self.path if self.path and self.has_test_split(self.path) else None)
         return self._listing(path, "test") if path else None
 
     def _listing(self, path: str, part: Part) -> Listing:
@@ -148,9 +148,9 @@ class FileSource(Source):
             for row in self.read(path, part):
                 if item := self.item(row):
                     items.append(item)
-                    levels.setdefault(name := _level_name(self.level_of(row)), []).append(item)
+                    levels.setdefault(name := _canonical(self.level_name(row)), []).append(item)
                     if _PLACEHOLDER.fullmatch(name):
-                        raise row.error(f"'{self.level_of(row)}' is no level.")
+                        raise row.error(f"'{self.level_name(row)}' is no level.")
                     if "" in levels and len(levels) > 1:
                         other = "none" if name else "one"
                         raise row.error(f"it has {'a' if name else 'no'} level, though earlier rows have {other}.")
@@ -170,11 +170,11 @@ def _stamp(path: str) -> int:
 def _names(level: Any) -> list[str]:
     """Of the levels that the option `level` chooses."""
     levels = level if isinstance(level, list | tuple) else [level] * (level is not None)
-    return list(dict.fromkeys(_level_name(as_text(level)) for level in levels))
+    return list(dict.fromkeys(_canonical(as_text(level)) for level in levels))
 
 
 @lru_cache(maxsize=1024)
-def _level_name(text: str) -> str:
+def _canonical(text: str) -> str:
     """The same for 3, 3.0, "03", "Level 3" and "level_3"."""
     text = unicodedata.normalize("NFKC", text)
     return re.sub(r"^(?:level[ -]*)?0*(\d+)(?:\.0+)?$", r"\1", text.casefold().replace("_", " "))

@@ -75,8 +75,8 @@ class Math(FileSource):
             question = "\n".join([question, *(f"{letter}) {text}" for letter, text in choices.items())])
         return {"question": question, "answer": answer, "metadata": metadata}
 
-    def level_of(self, row: Row) -> str:
-        level = super().level_of(row)
+    def level_name(self, row: Row) -> str:
+        level = super().level_name(row)
         return "Level 5" if level == "Level ?" else level  # two problems in MATH have no rating
 
     def extract(self, reply: str) -> str | None:

@@ -11,13 +11,15 @@ from rlmodules.errors import ConfigError
 
 
 class Row(dict[str, Any]):
-    """The keys are the columns as they are written. `group` is the name of its file or subfolder, within a folder."""
+    """The keys are the columns as they are written. `subset` is the name of its file or subfolder, within a folder."""
 
-    __slots__ = ("file", "group", "number", "unit")
+    __slots__ = ("file", "number", "subset", "unit")
 
-    def __init__(self, values: dict[str, Any], file: str, number: int = 0, unit: str = "line", group: str = "") -> None:
+    def __init__(
+        self, values: dict[str, Any], file: str, number: int = 0, unit: str = "line", subset: str = ""
+    ) -> None:
         dict.__init__(self, values)
-        self.file, self.number, self.unit, self.group = file, number, unit, group
+        self.file, self.number, self.unit, self.subset = file, number, unit, subset
 
     def error(self, message: str) -> ConfigError:
         return ConfigError(f"{self.file}{f', {self.unit} {self.number}' if self.number else ''}: {message}")

@@ -1,5 +1,6 @@
 """What is particular to one task: how a problem is made, and how an answer is judged."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -43,8 +44,12 @@ class Source(ABC):
 
     @classmethod
     def covers(cls, test_level: dict[str, Any], level: dict[str, Any]) -> bool:
-        """Whether a test level holds all of a default level, which is then not trained on."""
-        return test_level == level
+        """Whether a test level holds all of a level, which then must not be trained on."""
+        return cls.default_options() | test_level == cls.default_options() | level
+
+    @classmethod
+    def default_options(cls) -> dict[str, Any]:
+        return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
 
     def generate(self, seed: int) -> Item | None:
         """The same for the same 63-bit seed. None if this seed gives no problem."""

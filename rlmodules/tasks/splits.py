@@ -23,7 +23,6 @@ SPLITS: tuple[Split, ...] = ("val", "test", "train", "train", "train", "train", 
 MAX_DRAWS = 300  # a split of 1/8 is missed this often in a row with probability 4e-18
 MAX_REPEATS = 50
 SMALL = 32  # a generated level with fewer problems is not split
-MAX_SET_ASIDE = 1024  # rows of a level, for validation and again for testing
 
 
 class Splits:
@@ -116,15 +115,15 @@ class Splits:
     def _key(self, number: int, item: Item) -> int:
         return self.levels[number].key(self.levels[number].problem_of(item))
 
-    def _pin(self, number: int, keys: list[int], has_tests: bool) -> None:
+    def _pin(self, number: int, keys: list[int], has_test_split: bool) -> None:
         if number >= self.trained:
             self.pinned.update(dict.fromkeys(keys, "test"))
             return
         if number not in self.small and len(keys) >= 4:
-            for split in SPLITS[: 1 if has_tests else 2]:
+            for split in SPLITS[: 1 if has_test_split else 2]:
                 free = [key for key in keys if key not in self.pinned]
                 chosen = [key for key in free if SPLITS[key % len(SPLITS)] == split] or free[:1]
-                self.pinned.update(dict.fromkeys(chosen[: min(MAX_SET_ASIDE, len(keys) // 4)], split))
+                self.pinned.update(dict.fromkeys(chosen[: len(keys) // 4], split))
         self.pinned.update((key, "train") for key in keys if key not in self.pinned)
 
 

@@ -36,12 +36,12 @@ def read_table(path: str, part: Part = "train", columns: Collection[str] = ()) -
     else:
         root, files = Path(path).expanduser(), _files(path)
         chosen = files.get(part) or files.get("") or files.get("train") or files.get("test") or files["val"]
-        rows = [row for file in chosen for row in _read_file(file, _group(file.relative_to(root)), columns)]
+        rows = [row for file in chosen for row in _read_file(file, _subset(file.relative_to(root)), columns)]
     require(rows, f"{path} has no rows.")
     return rows
 
 
-def has_tests(path: str) -> bool:
+def has_test_split(path: str) -> bool:
     """Whether `path` has a test split besides its training rows."""
     splits = _load_hub(path, *hub) if (hub := _hub(path)) else _files(path)
     return "test" in splits and ("train" in splits or "" in splits)
@@ -69,15 +69,15 @@ def _files(path: str) -> dict[str, list[Path]]:
     return files
 
 
-def _group(name: Path) -> str:
+def _subset(name: Path) -> str:
     """`easy` for easy.csv, easy_test.csv, easy/train.csv and train/easy.csv."""
     parts = (_SPLIT.sub("", part).strip("_-. ") for part in (*name.parent.parts, name.stem))
     return next(filter(None, parts), "")
 
 
-def _read_file(file: Path, group: str, columns: Collection[str]) -> list[Row]:
+def _read_file(file: Path, subset: str, columns: Collection[str]) -> list[Row]:
     try:
-        rows = list(_rows(str(file), group, _READERS[file.suffix.lower()](file, columns)))
+        rows = list(_rows(str(file), subset, _READERS[file.suffix.lower()](file, columns)))
     except UnicodeDecodeError as error:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
@@ -86,11 +86,11 @@ def _read_file(file: Path, group: str, columns: Collection[str]) -> list[Row]:
     return rows
 
 
-def _rows(name: str, group: str, records: Numbered) -> Iterator[Row]:
+def _rows(name: str, subset: str, records: Numbered) -> Iterator[Row]:
     for unit, number, record in records:
         if not isinstance(record, dict):
             raise ConfigError(f"{name}, {unit} {number}: a row must be an object with named columns.")
-        yield Row(record, name, number, unit, group)
+        yield Row(record, name, number, unit, subset)
 
 
 def _json(file: Path, columns: Collection[str]) -> Numbered:

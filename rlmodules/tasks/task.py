@@ -7,7 +7,7 @@ from typing import Any
 
 from rlmodules.envs import ENVIRONMENTS, Brief, Environment, Match, SingleTurn, Solo
 from rlmodules.episodes import Episode, Message, Problem, Score
-from rlmodules.errors import ConfigError, require, unknown
+from rlmodules.errors import ConfigError, require, require_known
 from rlmodules.registry import FolderRegistry, check_options
 from rlmodules.rewards.answers import without_thinking
 from rlmodules.rewards.terms import Rewards, as_episode
@@ -90,8 +90,7 @@ class Task:
 
     def _member(self, options: dict[str, Any]) -> "Task":
         known = {option.name for option in fields(self)} - {"mix"}
-        for name in sorted(options.keys() - known):
-            raise unknown("option of a task in data.task.mix", name, known)
+        require_known("option of a task in data.task.mix", options, known)
         require(options.get("name", MIXTURE) != MIXTURE, "Each task of data.task.mix needs a name.")
         for name in _NOT_INHERITED:
             require(getattr(self, name) is None, f"data.task.{name} belongs to one task of data.task.mix.")
@@ -116,9 +115,13 @@ class Task:
                 given is None or all(isinstance(level, dict) for level in given),
                 f"data.task.{name} must be a list with a dict of options for each level, not {given!r:.80}.",
             )
+
+        def is_held_out(level: dict[str, Any]) -> bool:
+            return any(kind.covers(shared | test_level, shared | level) for test_level in test_levels or ())
+
         if levels is None:
             test_levels = kind.default_test_levels(shared) if test_levels is None else test_levels
-            levels = [own for own in kind.default_levels(shared) if not any(kind.covers(t, own) for t in test_levels)]
+            levels = [own for own in kind.default_levels(shared) if not is_held_out(own)]
             require(levels, f"All levels of {self.title} are among data.task.test_levels. Set data.task.levels too.")
         require(levels, "data.task.levels is empty.")
         self.level_count, self.limits = len(levels), Limits(self.timeout, self.memory_gb)
@@ -126,6 +129,8 @@ class Task:
             Level(self.title, number, kind, shared | options, self.limits)
             for number, options in enumerate([*levels, *(test_levels or ())])
         ]
+        for level in levels:
+            require(not is_held_out(level), f"{level} is in both data.task.levels and data.task.test_levels.")
         self.splits = Splits(self.all_levels, self.level_count)
 
     def _find_functions(self) -> None:
@@ -189,6 +194,7 @@ class Task:
 
     def score(self, problem: Problem, reply: str) -> Score:
         """The score of a single turn."""
+        require(self.level_of(problem).source.has_answers, f"{problem.task} scores whole episodes: use `match`.")
         score = self.judge(problem, self.level_of(problem).source.extract(without_thinking(reply)))
         return self.final_score(as_episode(problem, reply, score))
 

@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from rlmodules.errors import ConfigError
-from rlmodules.runs import run_name
+from rlmodules.run_names import run_name
 from tests import naive, runs, tiny
 from tests.runs import KEEP_ALL, SGD, algorithm, assert_close
 

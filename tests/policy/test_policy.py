@@ -3,8 +3,8 @@ import torch
 
 from rlmodules.episodes import Episode
 from rlmodules.policy import Policy
-from rlmodules.policy.hardware import best_precision
 from rlmodules.policy.loading import Pretrained
+from rlmodules.policy.precision import best_precision
 from tests import naive, tiny
 
 

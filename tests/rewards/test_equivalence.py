@@ -184,3 +184,21 @@ def test_no_answer_reaches_the_interpreter_and_junk_never_raises():
 )
 def test_the_last_box_is_found(text, box):
     assert last_box(text) == box
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        ("5 cm^2", "5 cm", False),
+        ("5 m/s", "5 m", False),
+        ("5 s", "5 m/s", False),
+        ("5 m", "5 square meters", False),
+        ("5 inches", "5 square inches", False),
+        ("5", "5 m/s", True),
+        ("5 cm in total", "5 centimetres", True),
+        ("5 hours a day", "5 hours", True),
+        ("30°C", "30 degrees", True),
+    ],
+)
+def test_a_unit_may_be_left_out_but_not_a_part_of_it(first, second, same):
+    assert same_answer(first, second) == same_answer(second, first) == same

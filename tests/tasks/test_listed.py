@@ -255,3 +255,22 @@ def test_no_task_of_a_mixture_trains_on_what_another_is_evaluated_on(tmp_path):
         for split in ("train", "val", "test")
     )
     assert val and test >= {"q0", "q1", "q2"} and not train & (val | test)
+
+
+def test_regrouping_a_large_files_levels_moves_no_row_out_of_training(tmp_path):
+    path = tmp_path / "large.csv"
+    path.write_text("\n".join(["question,answer,level", *(f"Question {n}?,{n},{n % 2}" for n in range(10_000))]))
+
+    def questions(split, **options):
+        lists = make_task("math", path=str(path), options=options).splits.lists
+        return {item["question"] for parts in lists.values() for item in parts[split]}
+
+    assert len(questions("test")) > 1100 and questions("test") == questions("test", level_column=None)
+
+
+def test_a_held_out_level_is_never_trained_on_however_it_is_written():
+    five = {"min_numbers": 5, "max_numbers": 5}
+    task = make_task("countdown", test_levels=[five | {"max_value": 100}])
+    assert [level.source.max_numbers for level in task.all_levels] == [2, 3, 4, 5] and task.level_count == 3
+    with pytest.raises(ConfigError, match="is in both"):
+        make_task("countdown", levels=[five], test_levels=[five | {"shuffle": True}])

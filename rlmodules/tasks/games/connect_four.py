@@ -25,7 +25,7 @@ class ConnectFour(Game[Discs]):
     def start(self) -> Discs:
         return 0, 0
 
-    def turn(self, state: Discs) -> int:
+    def player(self, state: Discs) -> int:
         return (state[0] | state[1]).bit_count() % 2
 
     def moves(self, state: Discs) -> list[str]:
@@ -35,10 +35,10 @@ class ConnectFour(Game[Discs]):
     def play(self, state: Discs, move: str) -> Discs:
         taken = state[0] | state[1]
         disc = (taken + self.bottoms[move]) & ~taken  # the carry stops at the column's lowest free cell
-        return (state[0], state[1] | disc) if self.turn(state) else (state[0] | disc, state[1])
+        return (state[0], state[1] | disc) if self.player(state) else (state[0] | disc, state[1])
 
     def winner(self, state: Discs) -> int | None:
-        player = 1 - self.turn(state)  # only the last move can have made a line
+        player = 1 - self.player(state)  # only the last move can have made a line
         for step in 1, self.height - 1, self.height, self.height + 1:
             pairs = state[player] & state[player] >> step
             if pairs & pairs >> 2 * step:
@@ -50,4 +50,4 @@ class ConnectFour(Game[Discs]):
             return next((mark for mark, discs in zip(MARKS, state, strict=True) if discs & cell), EMPTY)
 
         rows = [" ".join(mark(bottom << row) for bottom in self.bottoms.values()) for row in reversed(range(self.rows))]
-        return "\n".join([*rows, f"You are {MARKS[self.turn(state)]}. Free: {' '.join(self.moves(state))}"])
+        return "\n".join([*rows, f"You are {MARKS[self.player(state)]}. Free: {' '.join(self.moves(state))}"])

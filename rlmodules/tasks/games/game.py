@@ -33,7 +33,7 @@ class Game(ABC, Generic[State]):
     def start(self) -> State: ...
 
     @abstractmethod
-    def turn(self, state: State) -> int:
+    def player(self, state: State) -> int:
         """The player to move."""
 
     @abstractmethod

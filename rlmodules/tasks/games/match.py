@@ -33,7 +33,7 @@ class GameMatch(Match):
         return self._cue()
 
     def step(self, reply: str) -> Cue | dict[int, Score]:
-        game, player = self.game, self.game.turn(self.state)
+        game, player = self.game, self.game.player(self.state)
         if (move := game.read(self.state, self.brief.extract(reply) or "")) is None:
             self.playing[player].append(0.0)
             self._leave(player, "illegal")
@@ -41,20 +41,20 @@ class GameMatch(Match):
             self.playing[player].append(float(self.reward_model.move_reward(game, self.state, move)))
             self._play(move)
         while self.playing and not self._is_over():
-            if game.turn(self.state) in self.playing:
+            if game.player(self.state) in self.playing:
                 return self._cue()
             self._play_opponent()
         return self._finish()
 
     def cut_short(self) -> dict[int, Score]:
         """Whoever has run out of room loses, so that long replies are no way out of a lost game."""
-        self._leave(self.game.turn(self.state), "loss")
+        self._leave(self.game.player(self.state), "loss")
         while self.playing and not self._is_over():
             self._play_opponent()
         return self._finish()
 
     def _cue(self) -> Cue:
-        player, position = self.game.turn(self.state), self.game.show(self.state)
+        player, position = self.game.player(self.state), self.game.show(self.state)
         if self.playing[player]:
             return Cue(player, [{"role": "user", "content": position}])
         return Cue(player, self.brief.prompt(question=position))  # in self-play, one player joins a move later

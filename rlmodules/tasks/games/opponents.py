@@ -46,7 +46,7 @@ class Search:
         game, best, values = self.game, -BEYOND, {}
         for move in game.moves(state):
             # The window opens just below the best value so far, which keeps ties exact.
-            values[move] = self._value(game.play(state, move), game.turn(state), depth - 1, best - 1, BEYOND, budget)
+            values[move] = self._value(game.play(state, move), game.player(state), depth - 1, best - 1, BEYOND, budget)
             best = max(best, values[move])
         return [move for move, value in values.items() if value == best]
 
@@ -59,7 +59,7 @@ class Search:
             return depth + 1 if winner == player else -depth - 1
         if not depth or not (moves := game.moves(state)):
             return 0
-        own_turn = game.turn(state) == player
+        own_turn = game.player(state) == player
         for move in moves:
             value = self._value(game.play(state, move), player, depth - 1, low, high, budget)
             low, high = (max(low, value), high) if own_turn else (low, min(high, value))
@@ -91,7 +91,7 @@ class Perfect:
             )
             if moves := game.legal(state):
                 values = [self._solve(game.play(state, move), length + 1) for move in moves]
-                self.values[state] = min(values) if game.turn(state) else max(values)
+                self.values[state] = min(values) if game.player(state) else max(values)
             else:
                 self.values[state] = {0: 1, 1: -1, None: 0}[game.winner(state)]
         return self.values[state]

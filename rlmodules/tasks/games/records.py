@@ -18,7 +18,6 @@ NAMED_RESULTS = {"winner1st": "first", "winner2nd": "second", "draw": "draw"} | 
 
 
 class Record(NamedTuple):
-    name: str
     moves: list[str]
     result: str
 
@@ -35,7 +34,7 @@ def load_records(game: Game[Any], path: str) -> list[Record]:
                 moves, recorded = _benchmark_game(game, name, entry) if isinstance(entry, list) else _own_game(entry)
                 result = game.result(moves)
                 require(recorded in (None, result), f"its result is recorded as {recorded}, but replays as {result}.")
-            records.append(Record(name, moves, result))
+            records.append(Record(moves, result))
     require(records, f"'{path}' holds no recorded games.")
     return records
 
@@ -96,5 +95,5 @@ def _benchmark_game(game: Game[Any], name: str, entries: list[Any]) -> tuple[lis
             moves.append(game.move_at(fields["row"], fields["column"]))
             players.append(fields["player"])
     for number, (state, player) in enumerate(zip(game.replay(moves), players, strict=False), 1):
-        require(game.turn(state) + 1 == player, f"move {number} is by player {player}, whose turn it is not.")
+        require(game.player(state) + 1 == player, f"move {number} is by player {player}, whose turn it is not.")
     return moves, next((NAMED_RESULTS[word] for word in re.split(r"[\W_]", name)[::-1] if word in NAMED_RESULTS), None)

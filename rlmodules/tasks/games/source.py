@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 from rlmodules.envs import Brief
 from rlmodules.episodes import Problem
-from rlmodules.errors import ConfigError, require, unknown
+from rlmodules.errors import ConfigError, require, require_known
 from rlmodules.registry import Registry, check_options
 from rlmodules.rewards.answers import extract_answer
 from rlmodules.tasks.games.game import SIDES, Game
@@ -46,14 +46,10 @@ class GameSource(Source):
         test_path: str | None = None,
         **game_options: Any,
     ) -> None:
-        game_parameters = inspect.signature(self.game_class).parameters
-        for name in sorted(game_options.keys() - game_parameters):
-            raise unknown(
-                "option", name, {*inspect.signature(GameSource).parameters, *game_parameters} - {"game_options"}
-            )
-        for kind, value, known in ("opponent", opponent, OPPONENTS), ("side", side, (*SIDES, "either")):
-            if value not in known:
-                raise unknown(kind, str(value), known)
+        parameters = {name for kind in (GameSource, self.game_class) for name in inspect.signature(kind).parameters}
+        require_known("option", game_options, parameters - {"game_options"})
+        require_known("opponent", [str(opponent)], OPPONENTS)
+        require_known("side", [str(side)], (*SIDES, "either"))
         require(depth is None or opponent in ("search", "self"), f"depth goes with opponent search, not {opponent}.")
         require(type(random_moves) is int and random_moves >= 0, "random_moves must be a whole number from 0.")
         require(not (random_moves and path), "random_moves and path both give starting positions. Set one of them.")
@@ -87,7 +83,7 @@ class GameSource(Source):
         moves: list[str] = []
         while len(moves) < game.max_moves and not game.is_over(state):
             at_random = len(moves) < self.random_moves
-            if not at_random and (self.self_play or game.turn(state) == side):
+            if not at_random and (self.self_play or game.player(state) == side):
                 return self._item(moves, state, number=seed)
             moves.append(random.choice(game.legal(state) if at_random else self.opponent(state)))
             state = game.play(state, moves[-1])
@@ -105,13 +101,13 @@ class GameSource(Source):
         items: dict[Hashable, Item] = {}
         for record in load_records(game, path):
             for length, state in enumerate(game.replay(record.moves)[: game.max_moves]):
-                if state not in items and not game.is_over(state) and game.turn(state) in self.sides:
+                if state not in items and not game.is_over(state) and game.player(state) in self.sides:
                     items[state] = self._item(record.moves[:length], state)
         return list(items.values())
 
     def _item(self, moves: list[str], state: Hashable, **more: Any) -> Item:
         """Its answer, which worked examples show, is a move that takes a win or blocks one where it can."""
-        metadata = {"moves": moves, "side": SIDES[self.game.turn(state)], **more}
+        metadata = {"moves": moves, "side": SIDES[self.game.player(state)], **more}
         answer = Random(more.get("number", 0)).choice(self._adviser(state))
         return {"question": self.game.show(state), "answer": answer, "metadata": metadata}
 

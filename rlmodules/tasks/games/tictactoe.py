@@ -26,14 +26,14 @@ class TicTacToe(Game[str]):
     def start(self) -> str:
         return EMPTY * 9
 
-    def turn(self, state: str) -> int:
+    def player(self, state: str) -> int:
         return (9 - state.count(EMPTY)) % 2
 
     def moves(self, state: str) -> list[str]:
         return [str(number) for number, cell in enumerate(state, 1) if cell == EMPTY]
 
     def play(self, state: str, move: str) -> str:
-        return state[: int(move) - 1] + MARKS[self.turn(state)] + state[int(move) :]
+        return state[: int(move) - 1] + MARKS[self.player(state)] + state[int(move) :]
 
     def winner(self, state: str) -> int | None:
         return _winner(state)
@@ -41,7 +41,7 @@ class TicTacToe(Game[str]):
     def show(self, state: str) -> str:
         # The free cells come last, where a small model finds them easiest to copy.
         rows = "\n".join(" ".join(state[start : start + 3]) for start in (0, 3, 6))
-        return f"{rows}\nYou are {MARKS[self.turn(state)]}. Free: {' '.join(self.moves(state))}"
+        return f"{rows}\nYou are {MARKS[self.player(state)]}. Free: {' '.join(self.moves(state))}"
 
     def move_at(self, row: int, column: int) -> str:
         require(1 <= row <= 3 and 1 <= column <= 3, f"row {row}, column {column} is not on the board.")

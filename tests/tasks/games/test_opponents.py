@@ -11,7 +11,7 @@ from rlmodules.tasks.games.opponents import Perfect, Search
 class TwoInARow(TicTacToe):
     """After the first move, each player moves twice."""
 
-    def turn(self, state):
+    def player(self, state):
         return (10 - state.count(".")) // 2 % 2
 
 
@@ -34,7 +34,7 @@ def test_the_perfect_opponent_never_loses_whatever_either_side_draws(make, side)
     def winners(state):
         if game.is_over(state):
             return {game.winner(state)}
-        moves = opponent(state) if game.turn(state) == side else game.legal(state)
+        moves = opponent(state) if game.player(state) == side else game.legal(state)
         return set().union(*(winners(game.play(state, move)) for move in moves))
 
     assert winners(game.start()) == {side, None}
@@ -48,7 +48,7 @@ def test_search_finds_all_the_moves_that_plain_minimax_does(game, depth):
         if game.winner(state) is not None:
             return (left + 1) * (1 - 2 * game.winner(state))
         values = [value(game.play(state, move), left - 1) for move in game.moves(state) if left]
-        return (min if game.turn(state) else max)(values, default=0)
+        return (min if game.player(state) else max)(values, default=0)
 
     search = Search(game, depth)
     for state in positions(game, 8):

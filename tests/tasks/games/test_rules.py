@@ -45,7 +45,7 @@ def test_connect_four_agrees_with_a_plain_grid(columns, rows):
             player, free = len(grid) % 2, [str(x + 1) for x in range(columns) if (x, rows - 1) not in grid]
             board = [" ".join(grid.get((x, y), ".") for x in range(columns)) for y in reversed(range(rows))]
             assert game.show(state).split("\n") == [*board, f"You are {'XO'[player]}. Free: {' '.join(free)}"]
-            assert (game.turn(state), game.legal(state)) == (player, free)
+            assert (game.player(state), game.legal(state)) == (player, free)
             move = random.choice(free)
             state = game.play(state, move)
             grid[next(cell for cell in cells if cell[0] == int(move) - 1 and cell not in grid)] = "XO"[player]

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from rlmodules.episodes import Episode
 from rlmodules.policy.attention import TreeLayout
 from rlmodules.policy.bias import SparseBias
-from rlmodules.policy.hardware import autocast
 from rlmodules.policy.logprobs import LOWEST, Targets, chunked_logprobs
+from rlmodules.policy.precision import autocast
 from rlmodules.policy.tree import Tree, split_into_trees
 
 Pack = list[Episode]
@@ -23,7 +23,7 @@ def _inputs(episodes: list[Episode]) -> list[list[int]]:
     return [episode.token_ids[: episode.trained_positions[-1]] for episode in episodes]
 
 
-class Scorer(nn.Module, ABC):
+class LogprobPass(nn.Module, ABC):
     """FSDP's root: whatever reads a weight happens inside `forward`."""
 
     def __init__(self, model: Any, temperature: float, dtype: torch.dtype) -> None:
@@ -56,7 +56,7 @@ class Scorer(nn.Module, ABC):
         return torch.from_numpy(nodes).to(device), targets
 
 
-class TreeScorer(Scorer):
+class TreePass(LogprobPass):
     def split(self, episodes: list[Episode], tokens_per_pack: int) -> list[Pack]:
         return [[episodes[number] for number in tree] for tree in split_into_trees(_inputs(episodes), tokens_per_pack)]
 
@@ -68,7 +68,7 @@ class TreeScorer(Scorer):
         return chunked_logprobs(hidden, self.model.get_output_embeddings().weight, targets, self.dtype)
 
 
-class StockScorer(Scorer):
+class StockPass(LogprobPass):
     """Serves any architecture: the model's own logits, with padding on the right, where no real token sees it."""
 
     def split(self, episodes: list[Episode], tokens_per_pack: int) -> list[Pack]:
