@@ -6,15 +6,19 @@ import math
 import re
 from collections import Counter
 from datetime import datetime, timedelta
+from decimal import Decimal
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
+from string import ascii_uppercase
 
 import numpy as np
 import pytest
 import sympy
 from reasoning_gym.graphs.family_relationships import FamilyRelationshipsConfig
 
-from tests.tasks.gym_samples import FULL, problems
+from rlmodules.tasks.gym import generators
+from rlmodules.tasks.gym.catalogue import CATALOGUE
+from tests.tasks.gym_samples import FULL, problems, source_of
 
 AROUND = (0, 1), (1, 0), (0, -1), (-1, 0)
 
@@ -218,11 +222,47 @@ def syllogism(p):
 
 
 def time_intervals(p):
-    start, end = (re.sub(r"^(?=\d\d:)", "2000-01-01 ", p.metadata[name]) for name in ("start_time", "end_time"))
+    shown = re.search(r" (?:between|from|at) (.+) (?:and|to) (?:[a-z]+ at )?(.+?)[?.] ", p.question).groups()
+    start, end = (datetime.strptime(text, p.metadata["format"]) for text in shown)
     days, clock = re.fullmatch(r"(?:(\d+) days,? ?)?(.*)", p.answer).groups()
     parts = dict(zip(("hours", "minutes", "seconds"), map(float, clock.split(":") if clock else ()), strict=False))
-    error = datetime.fromisoformat(end) - datetime.fromisoformat(start) - timedelta(days=int(days or 0), **parts)
-    return not error
+    return end - start == timedelta(days=int(days or 0), **parts)
+
+
+def aiw(p):
+    first = p.question.split()[0]
+    counts = [int(count) for count in re.findall(r"(\d+) (?:female|sisters)", p.question)]
+    if "Matilda" not in p.question:
+        return int(p.answer) == counts[0] + 1 and first in p.question.rpartition("How many")[2]
+    circles = [{"Matilda", *((circle, woman) for woman in range(1, count))} for circle, count in enumerate(counts)]
+    return int(p.answer) == len({first}.union(*circles) - {"Matilda"})
+
+
+def mahjong(p):
+    hand = list(re.search(r"initial cards ([A-Z]+)", p.question)[1])
+    for added, removed in re.findall(r"Add an? (\w) card and remove an? (\w)", p.question):
+        runs = ["".join(sorted([*pair, added])) for pair in itertools.combinations(hand, 2)]
+        result = "Peng" if added * 3 in runs else "Chi" if any(run in ascii_uppercase for run in runs) else "Pass"
+        hand.remove(removed)
+        hand.append(added)
+    return p.answer == result
+
+
+def power_function(p):
+    value = exact(re.search(r"Compute (\S+)\. ", p.question)[1].replace("^", "**"))
+    return p.answer == f"{Decimal(value.numerator) / value.denominator:.2e}"
+
+
+def string_splitting(p):
+    rules = [{"A": -1, "X": 2, "Y": 1}, {"B": -2, "X": 1}, {"C": -2, "Y": 1}]
+    rules += [{"B": -1, "C": -1, "A": 1}, {"X": -1, "Y": -1, "Z": 1}]
+    parts = Counter(dict(zip("ABC", p.metadata["initial_machines"], strict=True)))
+    left = int(re.search(r"at most (\d+)", p.question)[1])
+    for rule in rules * 2:
+        times = min(left, *(parts[name] // -change for name, change in rule.items() if change < 0))
+        parts.update({name: change * times for name, change in rule.items()})
+        left -= times
+    return p.answer == " ".join(str(parts[name]) for name in "ABCXYZ")
 
 
 def binary_alternation(p):
@@ -236,6 +276,7 @@ def binary_alternation(p):
 SOLVERS = {
     "ab": ab,
     "acre": acre,
+    "aiw": aiw,
     "basic_arithmetic": lambda p: exact(p.metadata["expression"]) == int(p.answer),
     "binary_alternation": binary_alternation,
     "bitwise_arithmetic": lambda p: eval(p.metadata["problem"]) == int(p.answer, 16),
@@ -257,8 +298,10 @@ SOLVERS = {
     "largest_island": lambda p: (
         int(p.answer) == max((len(walk([c], land)) for land in [where(p.metadata["grid"], 1)] for c in land), default=0)
     ),
+    "mahjong_puzzle": mahjong,
     "maze": maze,
     "polynomial_equations": polynomial_equations,
+    "power_function": power_function,
     "propositional_logic": propositional_logic,
     "puzzle24": lambda p: exact(p.answer) == 24,
     "ransom_note": lambda p: p.answer == str(Counter(p.metadata["ransom_note"]) <= Counter(p.metadata["magazine"])),
@@ -266,6 +309,7 @@ SOLVERS = {
     "self_reference": self_reference,
     "shortest_path": shortest_path,
     "simple_integration": integral,
+    "string_splitting": string_splitting,
     "syllogism": syllogism,
     "time_intervals": time_intervals,
 }
@@ -275,6 +319,31 @@ SOLVERS = {
 def test_reference_answers_agree_with_an_independent_solver(name):
     for _, problem in problems(name, 60 if FULL else 3):
         assert SOLVERS[name](problem), f"{problem.question}\n{problem.answer}"
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("aiw", {"max_entities": 6}),
+        ("mahjong_puzzle", {"min_num_rounds": 1, "max_num_rounds": 2}),
+        ("string_splitting", {"max_initial_machines": 9, "max_iterations": 12}),
+        ("time_intervals", {"max_date_difference_days": 7}),
+    ],
+)
+def test_references_are_right_where_the_library_is_sometimes_wrong(name, options):
+    for _, problem in problems(name, 40, **options):
+        assert SOLVERS[name](problem), f"{problem.question}\n{problem.answer}"
+
+
+def test_a_range_of_dates_ends_in_the_year_that_is_shown():
+    for _, problem in problems("calendar_arithmetic", 20, offset_upper_bound=365):
+        assert problem.metadata.get("end_date", "2022").startswith("2022")
+
+
+def test_a_word_problem_that_needs_half_a_tube_of_paint_is_passed_over():
+    dataset = source_of("gsm_symbolic", 0).dataset
+    seed = next(seed for seed in itertools.count() if "tubes of" in generators.rebuilt(dataset, seed)["question"])
+    assert CATALOGUE["gsm_symbolic"].generate(dataset, seed) is None
 
 
 def test_a_shortest_rush_hour_plan_is_right_and_needs_its_last_move():

@@ -50,12 +50,13 @@ A_CONCLUSION = (
     "The answer is a statement with one or two letters, such as ¬P or P ∨ Q. It must combine premises to say "
     "something new: what one premise gives alone does not count, and nor does joining two such facts."
 )
+MONTH_FIRST = "In a date with slashes, the month is first."
 
 CATALOGUE: dict[str, Entry] = {
     "ab": Entry(same(read.items), "The answer is the final tokens, separated by spaces."),
     "acre": Entry(WORD, generate=generators.rebuilt),
     "advanced_geometry": Entry(values.measures, "", _keys("A", "B", "C", "task_type"), repairs.measures),
-    "aiw": Entry(NUMBER, A_NUMBER),
+    "aiw": Entry(NUMBER, A_NUMBER, repair=repairs.aiw),
     "arc_1d": Entry(values.matrix, "The answer is the output's numbers, separated by spaces."),
     "arc_agi": Entry(values.matrix, A_GRID, _keys("task_id")),
     "base_conversion": Entry(values.in_base, "The answer is the digits alone."),
@@ -66,7 +67,7 @@ CATALOGUE: dict[str, Entry] = {
     "bitwise_arithmetic": Entry(same(values.hexadecimal)),
     "boxnet": Entry(plans.boxnet, repair=repairs.boxnet),
     "caesar_cipher": Entry(SENTENCE, "", _answer),
-    "calendar_arithmetic": Entry(values.number_or_word),
+    "calendar_arithmetic": Entry(values.number_or_word, MONTH_FIRST, repair=repairs.calendar),
     "chain_sum": Entry(NUMBER, A_NUMBER),
     "circuit_logic": Entry(NUMBER, "The answer is 0 or 1.", usual="1"),
     "codeio": Entry(values.json_value, "Give decimals to seven significant figures.", generate=programs.program_output),
@@ -90,7 +91,7 @@ CATALOGUE: dict[str, Entry] = {
     "gcd": Entry(NUMBER, "", _sorted("numbers"), usual="1"),
     "graph_color": Entry(puzzles.colouring, repair=repairs.colouring),
     "group_anagrams": Entry(same(values.unordered_groups), "", _sorted("words")),
-    "gsm_symbolic": Entry(QUANTITY, A_NUMBER, generate=generators.rebuilt),
+    "gsm_symbolic": Entry(QUANTITY, A_NUMBER, generate=generators.word_problem),
     "intermediate_integration": Entry(algebra.antiderivative, A_FORMULA, _keys("integrand"), repairs.integral),
     "isomorphic_strings": Entry(WORD),
     "jugs": Entry(plans.jugs, repair=repairs.jugs),
@@ -103,7 +104,7 @@ CATALOGUE: dict[str, Entry] = {
     "letter_counting": Entry(NUMBER, "Count capitals too. " + A_NUMBER),
     "letter_jumble": Entry(SENTENCE, "", _answer),
     "list_functions": Entry(NUMBERS, "The answer is a list in square brackets.", generate=generators.rebuilt),
-    "mahjong_puzzle": Entry(WORD, "The answer is Peng, Chi or Pass."),
+    "mahjong_puzzle": Entry(WORD, "The answer is Peng, Chi or Pass.", repair=repairs.mahjong),
     "manipulate_matrix": Entry(values.matrix, A_GRID),
     "maze": Entry(NUMBER),
     "mini_sudoku": Entry(puzzles.sudoku),
@@ -146,17 +147,12 @@ CATALOGUE: dict[str, Entry] = {
     "spiral_matrix": Entry(NUMBERS),
     "string_insertion": Entry(LETTERS),
     "string_manipulation": Entry(LETTERS),
-    "string_splitting": Entry(NUMBERS),
+    "string_splitting": Entry(NUMBERS, repair=repairs.splitting),
     "string_synthesis": Entry(NUMBERS),
     "sudoku": Entry(puzzles.sudoku),
     "survo": Entry(puzzles.survo, A_GRID + " Include the sums.", _keys("puzzle")),
     "syllogism": Entry(WORD, repair=repairs.syllogism, usual="No"),
-    "time_intervals": Entry(
-        same(values.duration),
-        "In a date with slashes, the month is first.",
-        _keys("start_time", "end_time"),
-        repairs.interval,
-    ),
+    "time_intervals": Entry(same(values.duration), MONTH_FIRST, _keys("start_time", "end_time"), repairs.interval),
     "tower_of_hanoi": Entry(plans.hanoi, "Disk 1 is the smallest."),
     "tsumego": Entry(puzzles.best_capture, "Capture as many stones as one move can.", _keys("board"), repairs.tsumego),
     "word_ladder": Entry(puzzles.word_ladder, "Include the first and the last word."),

@@ -23,6 +23,8 @@ Generator = Callable[[Any, int], Item | None]
 
 _SQUARES = [column + row for column in "ABCD" for row in "123"]
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+# Templates of gsm_symbolic that may round down a number that the question does not, or give a negative age.
+_INEXACT_TEMPLATES = {2, 3, 4, 24, 40, 49, 60, 75, 99}
 
 
 def stock(dataset: Any, seed: int) -> Item | None:
@@ -31,9 +33,20 @@ def stock(dataset: Any, seed: int) -> Item | None:
     return dataset[0]
 
 
+def _redrawn(dataset: Any, seed: int) -> tuple[Any, int]:
+    """A new data set, and the index of this seed's item. Five items cover acre's three kinds."""
+    return type(dataset)(replace(dataset.config, seed=seed, size=5)), seed % 5
+
+
 def rebuilt(dataset: Any, seed: int) -> Item | None:
-    """For data sets that draw in their constructor. Five items cover acre's three kinds."""
-    return type(dataset)(replace(dataset.config, seed=seed, size=5))[seed % 5]
+    """For data sets that draw in their constructor."""
+    dataset, index = _redrawn(dataset, seed)
+    return dataset[index]
+
+
+def word_problem(dataset: Any, seed: int) -> Item | None:
+    dataset, index = _redrawn(dataset, seed)
+    return None if dataset.task_indices[index] in _INEXACT_TEMPLATES else dataset[index]
 
 
 def small_seed(dataset: Any, seed: int) -> Item | None:

@@ -91,6 +91,34 @@ def relationship(item: Item, config: Any) -> Changes:
     return {"answer": answer, "relationship": answer}
 
 
+def aiw(item: Item, config: Any) -> Changes:
+    """The library counts one of Matilda's two circles, and asks about the brother of a stranger."""
+    if item["metadata"]["task_type"] == "colleagues":
+        women = map(int, re.findall(r"(\d+) female colleagues", item["question"]))
+        return {"answer": sum(women) - 1}  # she is counted in both circles, and the first one's centre in neither
+    return {"question": re.sub(r"\w+(?='s brother)", item["question"].split()[0], item["question"])}
+
+
+def mahjong(item: Item, config: Any) -> Changes:
+    """The library's answer is the result that it aimed at, which the card drawn may beat."""
+    last = item["metadata"]["rounds"][-1]
+    hand = [ord(card) - ord(last["add"]) for card in last["cards"][:-1] + last["remove"]]  # relative to the new card
+    is_run = any(a in hand and b in hand for a, b in ((-2, -1), (-1, 1), (1, 2)))
+    answer = "Peng" if hand.count(0) >= 2 else "Chi" if is_run else "Pass"
+    return {"answer": answer, "solution": answer}
+
+
+def calendar(item: Item, config: Any) -> Changes:
+    """The library gives a range's end the year of its start."""
+    return {} if item["metadata"].get("end_date", "")[:4] in ("", str(config.year)) else None
+
+
+def splitting(item: Item, config: Any) -> Changes:
+    """After rule 4 the library goes back to rule 1, and the question on to rule 5. That shows if the count runs out."""
+    _, b, c = item["metadata"]["initial_machines"]
+    return None if b % 2 and c % 2 and len(item["metadata"]["states"]) > config.max_iterations else {}
+
+
 def halting(item: Item, config: Any) -> Changes:
     """The library assumes the outcome without playing the game."""
     shown = item["question"].partition("Initial board:")[2]
@@ -146,8 +174,10 @@ def decimals(item: Item, config: Any) -> Changes:
 
 
 def power(item: Item, config: Any) -> Changes:
+    """The library writes -3^2 for the square of -3."""
     exact = Decimal(str(item["metadata"]["base"])) ** item["metadata"]["exponent"]
-    return {"answer": f"{exact:.2e}", "exact": str(exact), "figures": 3}
+    question = re.sub(r"(-\S+)\^", r"(\1)^", item["question"])
+    return {"question": question, "answer": f"{exact:.2e}", "exact": str(exact), "figures": 3}
 
 
 def candidate(item: Item, config: Any) -> Changes:
@@ -157,6 +187,8 @@ def candidate(item: Item, config: Any) -> Changes:
 def interval(item: Item, config: Any) -> Changes:
     """The library may lose a millisecond, give a negative time, or ask for a format without the seconds."""
     metadata = item["metadata"]
+    if "(%A) " in metadata["format"]:  # it does not read the time after a weekday in brackets
+        return None
     start, end = (datetime.fromisoformat(metadata[name]) for name in ("start_time", "end_time"))
     if end < start or (start.second != end.second and "SS" not in metadata["expected_format"]):
         return None
