@@ -96,6 +96,20 @@ def test_a_usual_answer_is_right_for_half_of_the_problems():
     assert 20 <= answers.count("No") <= 40
 
 
+@pytest.mark.parametrize(
+    ("name", "lazy_answer"),
+    [
+        ("string_insertion", lambda question: question.split()[-1]),
+        ("rearc", lambda question: question.split("Input:")[-1]),
+        ("number_sequence", lambda question: question.split(", ")[-2]),
+        ("polynomial_equations", lambda question: "0"),
+    ],
+)
+def test_an_answer_that_takes_no_work_is_wrong(name, lazy_answer):
+    for source, problem in problems(name, SIZE):
+        assert source.verify(lazy_answer(problem.question), problem) == 0, problem
+
+
 def test_the_wording_does_not_make_a_new_problem():
     found = problems("gcd", 40, min_value=2, max_value=4)
     assert len({problem.question for _, problem in found}) > 6

@@ -130,6 +130,21 @@ def halting(item: Item, config: Any) -> Changes:
     return {"answer": str(not board.any())}
 
 
+def without_copies(given: str, wanted: str) -> Repair:
+    """For tasks where copying the input would mostly be right. The arguments are keys of the metadata."""
+    return lambda item, config: None if item["metadata"][given] == item["metadata"][wanted] else {}
+
+
+def next_term(item: Item, config: Any) -> Changes:
+    """Most of the library's long sequences settle on one number."""
+    return None if item["question"].endswith(f", {item['answer']}, ?") else {}
+
+
+def roots(item: Item, config: Any) -> Changes:
+    """0 is the only root of half of the library's short equations."""
+    return {} if any(item["metadata"]["exact"]) else None
+
+
 def needle(item: Item, config: Any) -> Changes:
     """Two people may share the fact that is asked for."""
     fact = item["metadata"]["question"].removeprefix("Who").partition("?")[0]
