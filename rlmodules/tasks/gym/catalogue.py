@@ -51,6 +51,10 @@ A_CONCLUSION = (
     "something new: what one premise gives alone does not count, and nor does joining two such facts."
 )
 MONTH_FIRST = "In a date with slashes, the month is first."
+TURNS_AND_MIRRORS = (
+    "Rotations are clockwise. Mirroring horizontally reverses the order of the rows, and vertically of the columns."
+)
+HALF_TURN = "When the bottom side goes to the top, the left and right sides stay in place."
 
 CATALOGUE: dict[str, Entry] = {
     "ab": Entry(same(read.items), "The answer is the final tokens, separated by spaces."),
@@ -72,7 +76,7 @@ CATALOGUE: dict[str, Entry] = {
     "circuit_logic": Entry(NUMBER, "The answer is 0 or 1.", usual="1"),
     "codeio": Entry(values.json_value, "Give decimals to seven significant figures.", generate=programs.program_output),
     "coin_flip": Entry(values.probability, "The answer is a fraction, or a decimal to four significant figures."),
-    "color_cube_rotation": Entry(WORD, "", _keys("initial_state", "rotations", "target_side")),
+    "color_cube_rotation": Entry(WORD, HALF_TURN, _keys("initial_state", "rotations", "target_side")),
     "complex_arithmetic": Entry(same(values.complex_number), "The answer has the form a + bi.", repair=repairs.floats),
     "count_bits": Entry(NUMBER, A_NUMBER),
     "count_primes": Entry(NUMBER, A_NUMBER),
@@ -105,7 +109,7 @@ CATALOGUE: dict[str, Entry] = {
     "letter_jumble": Entry(SENTENCE, "", _answer),
     "list_functions": Entry(NUMBERS, "The answer is a list in square brackets.", generate=generators.rebuilt),
     "mahjong_puzzle": Entry(WORD, "The answer is Peng, Chi or Pass.", repair=repairs.mahjong),
-    "manipulate_matrix": Entry(values.matrix, A_GRID),
+    "manipulate_matrix": Entry(values.matrix, TURNS_AND_MIRRORS + " " + A_GRID),
     "maze": Entry(NUMBER),
     "mini_sudoku": Entry(puzzles.sudoku),
     "modulo_grid": Entry(same(values.picture)),
@@ -150,7 +154,7 @@ CATALOGUE: dict[str, Entry] = {
     "string_insertion": Entry(LETTERS, repair=repairs.without_copies("string", "solution")),
     "string_manipulation": Entry(LETTERS),
     "string_splitting": Entry(NUMBERS, repair=repairs.splitting),
-    "string_synthesis": Entry(NUMBERS),
+    "string_synthesis": Entry(NUMBERS, "At each step, apply the first rule that can be applied."),
     "sudoku": Entry(puzzles.sudoku),
     "survo": Entry(puzzles.survo, A_GRID + " Include the sums.", _keys("puzzle")),
     "syllogism": Entry(WORD, repair=repairs.syllogism, usual="No"),
