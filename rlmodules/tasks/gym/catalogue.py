@@ -82,7 +82,7 @@ CATALOGUE: dict[str, Entry] = {
     "count_primes": Entry(NUMBER, A_NUMBER),
     "course_schedule": Entry(WORD),
     "cryptarithm": Entry(puzzles.cryptarithm),
-    "decimal_arithmetic": Entry(values.significant, repair=repairs.decimals),
+    "decimal_arithmetic": Entry(values.rounded_half_up, repair=repairs.decimals),
     "decimal_chain_sum": Entry(NUMBER, A_NUMBER),
     "dice": Entry(same(read.fraction)),
     "emoji_mystery": Entry(same(values.words), "", _answer),

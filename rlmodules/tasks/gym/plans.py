@@ -101,7 +101,7 @@ def jugs(answer: str, problem: Problem) -> float:
 
 def quantum_lock(answer: str, problem: Problem) -> float:
     """A longer sequence gets partial credit."""
-    lock, presses = problem.metadata, read.steps(read.bare(answer).upper(), "([A-C])")
+    lock, presses = problem.metadata, read.steps(read.bare(answer).upper(), r"(?!AND\b)([A-C])")
     buttons = {button["name"]: button for button in lock["buttons"]}
     value, light = lock["initial_value"], lock["initial_state"]
     for (name,) in presses:

@@ -17,8 +17,9 @@ MAX_FORMULA = 5000  # characters
 MAX_WRAPPERS = 4
 
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "‘": "'", "’": "'", "“": '"', "”": '"', "\ufe0f": None})
+_FENCED = r"```(?:[a-z]*\n)?(.*)```"
 _WRAPPED = re.compile(
-    r"```(?:[a-z]*\n)?(.*)```|`(.*)`|\*\*(.*)\*\*|\$(.*)\$|\\\((.*)\\\)|\\\[(.*)\\\]|\\(?:boxed|text)\{(.*)\}"
+    _FENCED + r"|`(.*)`|\*\*(.*)\*\*|\$(.*)\$|\\\((.*)\\\)|\\\[(.*)\\\]|\\(?:boxed|text)\{(.*)\}"
     r"""|"([^"]*)"|'([^']*)'""",
     re.DOTALL,
 )
@@ -26,8 +27,9 @@ _DECIMAL = r"(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d*+)?|\.\d++"
 _POWER_OF_TEN = r"[eE]([+-]?\d{1,3})| ?(?:[×x*]|\\times) ?10(?:\^|\*\*)[{(]?([+-]?\d{1,3})[})]?"
 _NUMBER = re.compile(rf"([+-]?) ?({_DECIMAL})(?:{_POWER_OF_TEN})?", re.ASCII)
 _FRACTION = re.compile(r"(-?\d+)(?: ?/ ?(\d+))?|\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", re.ASCII)
-_SEPARATORS = re.compile(r"""(?:->|[\s,;→\[\]()"']++)++""")
-_BETWEEN_STEPS = re.compile(r"""(?:->|[\s,;.→\[\]"'*-]|(?:step )?\d++[.):]|\band\b|\bthen\b)*+""", re.IGNORECASE)
+_ARROW = r"->|→|\\rightarrow|\\to\b"
+_SEPARATORS = re.compile(rf"""(?:{_ARROW}|[\s,;\[\]()"']++)++""")
+_BETWEEN_STEPS = re.compile(rf"""(?:{_ARROW}|[\s,;.\[\]"'*-]|(?:step )?\d++[.):]|\band\b|\bthen\b)*+""", re.IGNORECASE)
 
 
 def expect(condition: object) -> None:
@@ -50,6 +52,11 @@ def bare(text: str) -> str:
         if match := _WRAPPED.fullmatch(text):
             text = match[match.lastindex or 0]
     return text.strip()
+
+
+def unfenced(text: str) -> str:
+    match = re.fullmatch(_FENCED, text.strip(), re.DOTALL)
+    return match[1] if match else text
 
 
 def number(text: str) -> Fraction:

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from decimal import Decimal
+from decimal import ROUND_HALF_DOWN, Context, Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -100,7 +100,7 @@ def palindrome(answer: str, problem: Problem) -> float:
 
 def quantity(text: str) -> Fraction:
     """A number that may have a name before it, or a unit that does not change its value."""
-    text = re.sub(r"^[a-zA-Z] ?= ?|^\\?[$€£]|(?:°|\\?%| degrees|\^\\circ)$", "", read.bare(text))
+    text = re.sub(r"^[a-zA-Z] ?= ?|^\\?[$€£]|(?:°|\\?%| degrees|\^\\circ|\^\{\\circ\})$", "", read.bare(text))
     return read.number(text)
 
 
@@ -144,12 +144,18 @@ def probability(answer: str, problem: Problem) -> float:
     exact, text = Fraction(**problem.metadata["rational"]), read.bare(answer)
     if "/" in text or "frac" in text:
         return Fraction(*read.fraction(text)) == exact
-    said = read.number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    return said == exact or (said < 1 and has_figures(said, Decimal(float(exact)), 4))
+    said = read.number(re.sub(r"\\?%$", "", text)) / (100 if text.endswith("%") else 1)
+    return has_figures(said, Decimal(float(exact)), 4)
 
 
 def significant(answer: str, problem: Problem) -> float:
     return has_figures(read.number(answer), Decimal(problem.metadata["exact"]), problem.metadata["figures"])
+
+
+def rounded_half_up(answer: str, problem: Problem) -> float:
+    half_down = Context(problem.metadata["figures"], ROUND_HALF_DOWN).plus(Decimal(problem.metadata["exact"]))
+    is_half = half_down != Decimal(str(problem.answer))
+    return significant(answer, problem) and not (is_half and read.number(answer) == half_down)
 
 
 def candidate(answer: str, problem: Problem) -> float:
@@ -191,10 +197,15 @@ def picture(text: str) -> list[str]:
 
 
 def json_value(answer: str, problem: Problem) -> float:
+    """The question calls the output `return`, and asks for an object's keys to match."""
     wanted = problem.metadata["output_data"]
     if isinstance(wanted, str):  # with or without its quotes
-        return wanted in (answer, read.bare(answer)) or read.data(f"[{answer}]") == [wanted]
-    return _is_equal(read.data(answer), wanted)
+        if wanted in (answer, read.bare(answer)):
+            return True
+        (said,) = read.data(f"[{read.unfenced(answer)}]")  # in brackets, or its quotes would be stripped
+    else:
+        said = read.data(answer)
+    return _is_equal(said, wanted) or _is_equal(said, {"return": wanted})
 
 
 def _is_equal(said: Any, wanted: Any) -> bool:
