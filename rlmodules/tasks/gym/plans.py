@@ -78,7 +78,7 @@ def hanoi(answer: str, problem: Problem) -> float:
     for move in read.steps(answer, r"move dis[kc] (\d+) from (?:peg )?(\d+) to (?:peg )?(\d+)"):
         disk, start, end = map(int, move)
         read.expect(start != end and start in pegs and end in pegs)
-        read.expect(pegs[start][-1:] == [disk] and pegs[end][-1:] >= [disk] * bool(pegs[end]))
+        read.expect(pegs[start][-1:] == [disk] and all(disk < below for below in pegs[end]))
         pegs[end].append(pegs[start].pop())
     return pegs[problem.metadata["target_peg"]] == tower
 
@@ -131,7 +131,7 @@ def boxnet(answer: str, problem: Problem) -> float:
     """Partial credit is the share of boxes that reach their targets."""
     squares = {square: Counter(things) for square, things in problem.metadata["initial_state"].items()}
     boxes = sum(thing.startswith("box_") for things in squares.values() for thing in things.elements())
-    plan, matched = read.data(answer), 0
+    plan, delivered = read.data(answer), 0
     read.expect(isinstance(plan, list) and all(isinstance(step, dict) for step in plan))
     for agent, action in (pair for step in plan for pair in step.items()):
         here = read.matched(f"Agent{_SQUARE}", str(agent))
@@ -142,12 +142,12 @@ def boxnet(answer: str, problem: Problem) -> float:
         if target:
             read.expect(target == colour and things[f"target_{colour}"])
             things[f"target_{colour}"] -= 1
-            matched += 1
+            delivered += 1
         else:
             distance = sum(abs(float(a) - float(b)) for a, b in zip(here, there, strict=True))
             read.expect(distance == 1 and "_".join(there) in squares)
             squares["_".join(there)][f"box_{colour}"] += 1
-    return matched / boxes
+    return delivered / boxes
 
 
 def is_solved_cube(size: int, turns: str) -> bool:

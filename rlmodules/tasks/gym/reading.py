@@ -88,8 +88,10 @@ def grid(text: str, width: int) -> list[list[str]]:
     for line in re.split(r"[\n;\]]", bare(text).replace("|", " ")):
         if line.strip(" \t\r,[-+="):  # not a blank or a ruled line
             cells = items(line)
-            rows.append(cells if len(cells) == width else list(cells[0]) if len(cells) == 1 else [])
-            expect(len(rows[-1]) == width)
+            if len(cells) == 1 and width > 1:
+                cells = list(cells[0])
+            expect(len(cells) == width)
+            rows.append(cells)
     return rows
 
 

@@ -120,7 +120,7 @@ def complex_number(text: str) -> tuple[Fraction, Fraction]:
         return read.number(text), Fraction(0)
     split = max(text.rfind("+"), text.rfind("-"), 0)
     real, imaginary = text[:split] or "0", text[split:-1]
-    return read.number(real), read.number(imaginary + "1" * (imaginary in ("", "+", "-")))
+    return read.number(real), read.number(f"{imaginary}1" if imaginary in ("", "+", "-") else imaginary)
 
 
 def factors(text: str) -> Counter[int]:
