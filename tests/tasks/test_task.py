@@ -232,6 +232,6 @@ def test_a_result_that_is_no_number_costs_the_episode_and_names_its_source(write
 
 def test_check_tries_the_junk_that_stalls_once_a_level(monkeypatch):
     task, answers = make_task("numbers"), []
-    monkeypatch.setattr(task, "verdict", lambda problem, answer: answers.append(answer) or 0)
+    monkeypatch.setattr(task._judge, "_verdict", lambda problem, answer: answers.append(answer) or 0)
     check_task(task, samples=3)
     assert (answers.count("9**9**9**9"), answers.count("exit()")) == (1, 3)
