@@ -1,20 +1,32 @@
+import os
 import re
 import subprocess
 import sys
 
 import pytest
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
+from tests import tiny
+from tests.manual import PAGES, blocks, save_files
 from tests.runs import ROOT
+from tests.sandboxed import needs_sandbox
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
-
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_samples_run(page):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+    subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=ROOT, check=True)
+
+
+@needs_sandbox
+def test_commands_run(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(tiny.SMOLLM)
+    sizes = tiny.GROUPED | {"vocab_size": len(tokenizer), "max_position_embeddings": 8192, "hidden_size": 8}
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **sizes))
+    for part in tokenizer, model:
+        part.save_pretrained(tmp_path / "model")
+    command = [sys.executable, "-m", "tests.manual", tmp_path / "model", tmp_path]
+    output = subprocess.check_output(command, cwd=ROOT, text=True, env=os.environ | {"WANDB_MODE": "offline"})
+    assert output.count("$ python main.py") > 30
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -26,9 +38,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_extensions_of_the_manual_work_together(fit, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(code)
+    save_files(ROOT / "docs/extending.md")
     run = fit(
         "--plugins addition.py best_reply.py --data.task.name addition --trainer.callbacks+ best_reply.BestReply",
         ["--data.task.rewards", "{brevity.py: {weight: 0.2, limit: 60}}", "--trainer.max_steps", "1"],
