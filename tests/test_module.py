@@ -160,7 +160,7 @@ def test_kl_0_loads_no_reference(fit):
 
 
 def test_the_sampling_copy_is_made_once_a_step_and_freed_before_the_backward_pass(fit, monkeypatch):
-    copies, make, score = [], Policy.sampling_copy, Policy.score
+    copies, make, score = [], Policy.sampling_copy, Policy.forward
 
     def watched_copy(self):
         model = make(self)
@@ -172,14 +172,14 @@ def test_the_sampling_copy_is_made_once_a_step_and_freed_before_the_backward_pas
         return score(self, pack, **options)
 
     monkeypatch.setattr(Policy, "sampling_copy", watched_copy)
-    monkeypatch.setattr(Policy, "score", watched_score)
+    monkeypatch.setattr(Policy, "forward", watched_score)
     fit("--trainer.limit_val_batches 0 --model.sampling.batch_size 4")
     assert len(copies) == 2
 
 
 def test_a_sustained_gap_stops_the_run(fit, monkeypatch):
-    score = Policy.score
-    monkeypatch.setattr(Policy, "score", lambda self, pack, **_: [values - 0.1 for values in score(self, pack)])
+    score = Policy.forward
+    monkeypatch.setattr(Policy, "forward", lambda self, pack, **_: [values - 0.1 for values in score(self, pack)])
     with pytest.raises(RunError, match=r"logprob_gap was above 0\.02 for 3 steps"):
         fit("--trainer.max_steps 4")
 
@@ -202,7 +202,7 @@ def test_the_gap_does_not_stop_a_healthy_run(fit, tmp_path, architecture, flags)
 
 @pytest.mark.parametrize(
     ("method", "advice"),
-    [("sampling_copy", "sampling.*model.sampling.batch_size"), ("score", "training.*model.tokens_per_pack")],
+    [("sampling_copy", "sampling.*model.sampling.batch_size"), ("forward", "training.*model.tokens_per_pack")],
 )
 def test_running_out_of_memory_names_the_settings_to_lower(fit, monkeypatch, method, advice):
     monkeypatch.setattr(Policy, method, lambda *args, **options: torch.empty(2**60, dtype=torch.uint8))
