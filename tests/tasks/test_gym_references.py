@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import sympy
 from reasoning_gym.graphs.family_relationships import FamilyRelationshipsConfig
+from reasoning_gym.logic.contrib.logic_puzzle import literals
 
 from rlmodules.tasks.gym import generators
 from rlmodules.tasks.gym.catalogue import CATALOGUE
@@ -97,7 +98,7 @@ def family(p):
     for a, b, children in re.findall(r"(\w+) is married to (\w+)\.(?: They have [\w ]+ called ([^.]+))?", p.question):
         spouses |= {a: b, b: a}
         parents |= {child: {a, b} for child in re.findall(r"[A-Z]\w+", children)}
-    a, b = p.metadata["person1"], p.metadata["person2"]
+    a, b = re.search(r" is (\w+) (?:related )?to (\w+)\?", p.question).groups()
 
     def up(*people):
         return set().union(*(parents.get(person, ()) for person in people))
@@ -207,7 +208,7 @@ def shortest_path(p):
 
 
 def syllogism(p):
-    texts = [p.metadata[name] for name in ("premise1", "premise2", "conclusion")]
+    texts = re.findall(r"(?:All|No|Some) [\w ]+", p.question)
     statements = [re.fullmatch(r"(\w+) (.+) (are not|are) (.+)", text).groups() for text in texts]
     names = sorted({name for statement in statements for name in statement[1::2]})
     for sets in itertools.product([set(s) for n in (1, 2, 3) for s in itertools.combinations("abc", n)], repeat=3):
@@ -273,14 +274,125 @@ def binary_alternation(p):
     return int(p.answer) == min((sum(map(str.__ne__, goal, text)) // 2 for goal in goals), default=-1)
 
 
+def bf(p):
+    code, jumps, opened = re.sub(r"[^][<>+.-]", "", p.question.split("\n\n", 1)[1].rpartition("\n\n")[0]), {}, []
+    for place, sign in enumerate(code):
+        if sign == "[":
+            opened.append(place)
+        elif sign == "]":
+            jumps |= {place: opened[-1], opened.pop(): place}
+    tape, head, place, printed = [0] * 1000, 0, 0, ""
+    while place < len(code):
+        sign = code[place]
+        if sign in "+-":
+            tape[head] = (tape[head] + (1 if sign == "+" else -1)) % 256
+        elif sign in "<>":
+            head += 1 if sign == ">" else -1
+        elif sign == ".":
+            printed += chr(tape[head])
+        elif bool(tape[head]) == (sign == "]"):
+            place = jumps[place]
+        place += 1
+    return p.answer == printed.strip()
+
+
+def circuit(p):
+    """Follows each wire back from the last gate. Wires cross where one is drawn over another."""
+    rows = p.question.split("\n\n")[1].splitlines()
+    drawn = {(r, c): sign for r, row in enumerate(rows) for c, sign in enumerate(row)}
+    values = dict(re.findall(r"(\w+) = (\d)", p.question))
+    left, up, down = (0, -1), (-1, 0), (1, 0)
+    turns = {("└", left): up, ("├", left): up, ("┌", left): down, ("┐", up): left, ("┘", down): left}
+
+    def gate(r, c):
+        column = walk([(r, c)], {cell for cell in drawn if drawn[cell] == drawn[r, c] and cell[1] == c})
+        bits = [wire(row, c - 3) for row, _ in column]
+        return {"&": all(bits), "↑": not all(bits), "+": any(bits), "↓": not any(bits), "⊕": sum(bits) % 2}[drawn[r, c]]
+
+    def wire(r, c):
+        way, flips = left, 0
+        while (sign := drawn[r, c]) not in " &↑+↓⊕":
+            assert sign in "─│>o" or (sign, way) in turns or (sign, way) == ("├", up), "two wires run together"
+            way, flips = turns.get((sign, way), way), flips + (sign == "o")
+            r, c = r + way[0], c + way[1]
+        return (int(values[rows[r][:c].removesuffix(":")]) if sign == " " else gate(r, c)) ^ flips
+
+    (out,) = [r for r, row in enumerate(rows) if "OUT" in row]
+    return int(p.answer) == gate(out, len(rows[out].rstrip(" ─OUT")) - 1)
+
+
+def knights_knaves(p):
+    honest = re.search(r"only by (\w+)s and", p.question)[1]
+    people, speech = re.search(r"inhabitants: (.+?)\. (.+) So who", p.question).groups()
+    names, claims = re.findall(r"[A-Z]\w+", people), []
+    for sentence in re.findall(r"[^.]+\.", speech):
+        claim = re.search(r"(?:\(|if |it is not the case that )*\w+ is (?:.* is )?an? \w+\)*", sentence)[0]
+        (speaker,) = [name for name in names if re.search(rf"\b{name}\b", sentence.replace(claim, ""))]
+        claim = re.sub(r"(\w+) is an? (\w+)", lambda fact: f"({fact[1]} == {fact[2] == honest})", claim)
+        for words, sign in ("if and only if", "=="), ("if ", ""), ("then", "<="), ("it is not the case that", "not"):
+            claim = claim.replace(words, sign)
+        claims.append(f"{speaker} == ({claim})")
+    code = compile(" and ".join(claims), "", "eval")
+    worlds = [dict(zip(names, bits, strict=True)) for bits in itertools.product((False, True), repeat=len(names))]
+    said = {name: role == honest for name, role in re.findall(r"(\w+) is an? (\w+)", p.answer)}
+    return [world for world in worlds if eval(code, {}, world)] == [said]
+
+
+def zebra(p):
+    """The library's table says only which phrase stands for which thing."""
+    kinds = {kind.description().partition(":")[0]: kind for kind in literals.Literal.__subclasses__()}
+    groups = [
+        [kinds[kind][name.replace(" ", "_")].value.lower() for name in names.split(", ")]
+        for kind, names in re.findall(r" - (.+): (.+)", p.question)
+    ]
+    houses = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh"]
+    phrases = "|".join(map(re.escape, itertools.chain(*groups)))
+    gaps = {"(.+) is directly left of (.+)": {1}, "(.+) and (.+) are next to each other": {1, -1}}
+    gaps |= {"(.+) is in the (.+) house": {0}, f"({phrases}) is ({phrases})": {0}}
+    clues = [
+        next((*found.groups(), gaps[form]) for form in gaps if (found := re.fullmatch(form, clue.lower())))
+        for clue in re.findall(r"\n\d+\. (.+)\.", p.question)
+    ]
+    worlds = [{house: place for place, house in enumerate(houses)}]
+    for group in groups:
+        orders = [dict(zip(order, itertools.count())) for order in itertools.permutations(group)]
+        worlds = [world | order for world in worlds for order in orders]
+        worlds = [w for w in worlds if all(w[b] - w[a] in gap for a, b, gap in clues if a in w and b in w)]
+    return len(worlds) == 1 and worlds[0][p.answer] == int(re.search(r"House (\d)\?", p.question)[1]) - 1
+
+
+def rectangle_count(p):
+    rows = p.question.partition("below?\n")[2].splitlines()
+
+    def counts(ink):
+        """The first cell with ink is a rectangle's top left corner."""
+        if not ink:
+            return {0}
+        top, left = min(ink)
+        rights = list(itertools.takewhile(lambda c: (top, c) in ink, itertools.count(left)))
+        bottoms = list(itertools.takewhile(lambda r: (r, left) in ink, itertools.count(top)))
+        found = set()
+        for (height, bottom), (width, right) in itertools.product(enumerate(bottoms), enumerate(rights)):
+            if height and width and {(bottom, right), (bottom - 1, right), (bottom, right - 1)} <= ink.keys():
+                outline = {(r, c) for r in (top, bottom) for c in range(left, right + 1)}
+                outline |= {(r, c) for r in range(top, bottom) for c in (left, right)}
+                if outline <= ink.keys():
+                    found |= {count + 1 for count in counts(ink - Counter(outline))}
+        return found
+
+    return counts(Counter([*where(rows, "#", "█"), *where(rows, "█")])) == {int(p.answer)}
+
+
 SOLVERS = {
     "ab": ab,
     "acre": acre,
     "aiw": aiw,
     "basic_arithmetic": lambda p: exact(p.metadata["expression"]) == int(p.answer),
+    "bf": bf,
     "binary_alternation": binary_alternation,
     "bitwise_arithmetic": lambda p: eval(p.metadata["problem"]) == int(p.answer, 16),
     "chain_sum": lambda p: exact(p.metadata["expression"]) == int(p.answer),
+    "circuit_logic": circuit,
     "count_primes": lambda p: (
         int(p.answer) == sympy.primepi(p.metadata["end"]) - sympy.primepi(p.metadata["start"] - 1)
     ),
@@ -295,6 +407,7 @@ SOLVERS = {
     "intermediate_integration": integral,
     "isomorphic_strings": lambda p: p.answer == str(len({tuple(map(w.find, w)) for w in p.metadata["words"]}) == 1),
     "knight_swap": knight_swap,
+    "knights_knaves": knights_knaves,
     "largest_island": lambda p: (
         int(p.answer) == max((len(walk([c], land)) for land in [where(p.metadata["grid"], 1)] for c in land), default=0)
     ),
@@ -312,6 +425,7 @@ SOLVERS = {
     "string_splitting": string_splitting,
     "syllogism": syllogism,
     "time_intervals": time_intervals,
+    "zebra_puzzles": zebra,
 }
 
 
@@ -333,6 +447,10 @@ def test_reference_answers_agree_with_an_independent_solver(name):
 def test_references_are_right_where_the_library_is_sometimes_wrong(name, options):
     for _, problem in problems(name, 40, **options):
         assert SOLVERS[name](problem), f"{problem.question}\n{problem.answer}"
+
+
+def test_a_drawing_splits_into_only_one_number_of_rectangles():
+    assert all(rectangle_count(problem) for _, problem in problems("rectangle_count", 5, max_rectangles=8))
 
 
 def test_a_range_of_dates_ends_in_the_year_that_is_shown():
