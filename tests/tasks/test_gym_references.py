@@ -12,11 +12,13 @@ from graphlib import CycleError, TopologicalSorter
 from string import ascii_uppercase
 
 import numpy as np
+import pyfiglet
 import pytest
 import sympy
 from reasoning_gym.graphs.family_relationships import FamilyRelationshipsConfig
 from reasoning_gym.logic.contrib.logic_puzzle import literals
 
+from rlmodules.tasks import TASKS
 from rlmodules.tasks.gym import generators
 from rlmodules.tasks.gym.catalogue import CATALOGUE
 from tests.tasks.gym_samples import FULL, problems, source_of
@@ -439,6 +441,7 @@ def test_reference_answers_agree_with_an_independent_solver(name):
     ("name", "options"),
     [
         ("aiw", {"max_entities": 6}),
+        ("circuit_logic", {"min_terms": 1, "max_terms": 2, "min_inputs": 1}),
         ("mahjong_puzzle", {"min_num_rounds": 1, "max_num_rounds": 2}),
         ("string_splitting", {"max_initial_machines": 9, "max_iterations": 12}),
         ("time_intervals", {"max_date_difference_days": 7}),
@@ -451,6 +454,49 @@ def test_references_are_right_where_the_library_is_sometimes_wrong(name, options
 
 def test_a_drawing_splits_into_only_one_number_of_rectangles():
     assert all(rectangle_count(problem) for _, problem in problems("rectangle_count", 5, max_rectangles=8))
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "options", "is_sound"),
+    [
+        ("caesar_cipher", 400, {"min_words": 14, "max_words": 14}, lambda p: p.answer.isascii()),
+        ("emoji_mystery", 400, {"max_words_in_sentence": 5}, lambda p: "\ufe0f" not in p.question),
+        ("family_relationships", 100, {"max_family_size": 4}, lambda p: p.metadata["person1"] not in ("Sky", "River")),
+        (
+            "fraction_simplification",
+            300,
+            {"min_value": 20, "max_value": 22},
+            lambda p: math.gcd(*map(int, re.findall(r"\d+", p.answer))) == 1,
+        ),
+    ],
+)
+def test_problems_whose_answer_does_not_follow_from_the_question_are_passed_over(name, size, options, is_sound):
+    assert all(is_sound(problem) for _, problem in problems(name, size, **options))
+
+
+def test_a_font_that_draws_two_letters_alike_is_passed_over():
+    source = TASKS["figlet_font"](static_font="stencil2", static_word="C")
+    assert source.dataset[0]["question"].endswith(pyfiglet.figlet_format("I", font="stencil2"))
+    assert source.generate(0) is None
+
+
+@pytest.mark.parametrize(
+    ("rule", "example", "test", "is_kept"),
+    [
+        ("move_1pix_solid_wrapped_right", "0300 0030", "0004 4000", False),
+        ("move_1pix_solid_wrapped_right", "0033 3003", "0004 4000", True),
+        ("move_1pix_solid_wrapped_left", "0033 0330", "4000 0004", False),
+        ("block_touch_dot_1pix", "3020 0320", "4002 0402", False),
+        ("block_touch_dot_1pix", "3002 0302", "4002 0402", True),
+        ("block_touch_dot", "0310 0310", "4001 0041", False),
+        ("gravity_right", "0300 3000", "4000 4000", False),
+        ("gravity_right", "0300 3000", "0030 3000", False),
+    ],
+)
+def test_an_arc_1d_example_shows_the_case_that_is_asked_but_not_its_answer(rule, example, test, is_kept):
+    example, test = ({"input": [*map(int, text[:4])], "output": [*map(int, text[5:])]} for text in (example, test))
+    item = {"metadata": {"task_name": rule, "train_examples": [example], "test_example": test}}
+    assert (CATALOGUE["arc_1d"].repair(item, None) is not None) == is_kept
 
 
 def test_a_range_of_dates_ends_in_the_year_that_is_shown():

@@ -4,6 +4,7 @@ A repair gives the fields of an item to replace: `question`, `answer`, or keys o
 """
 
 import json
+import math
 import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -20,6 +21,9 @@ from rlmodules.tasks.source import Item
 Changes = dict[str, Any] | None
 Repair = Callable[[Item, Any], Changes]
 """From an item and its level's config."""
+
+_AMBIGUOUS_FONTS = {"b_m__200", "runic", "smisome1", "stencil2", "test1"}  # they draw different letters alike
+_UNISEX_NAMES = {"Jayden", "Kai", "Nova", "Phoenix", "Rain", "River", "Sage", "Sky", "Winter", "Zion"}
 
 
 def colouring(item: Item, config: Any) -> Changes:
@@ -81,7 +85,9 @@ def syllogism(item: Item, config: Any) -> Changes:
 
 
 def relationship(item: Item, config: Any) -> Changes:
-    """For these, the library goes by the wrong person of the two."""
+    """For some words, the library goes by the wrong person of the two. Only a name tells a son from a daughter."""
+    if item["metadata"]["person1"] in _UNISEX_NAMES:
+        return None
     is_male = item["metadata"]["person1"] in config.male_names
     answer = item["answer"]
     if answer in ("niece", "nephew"):
@@ -117,6 +123,46 @@ def splitting(item: Item, config: Any) -> Changes:
     """After rule 4 the library goes back to rule 1, and the question on to rule 5. That shows if the count runs out."""
     _, b, c = item["metadata"]["initial_machines"]
     return None if b % 2 and c % 2 and len(item["metadata"]["states"]) > config.max_iterations else {}
+
+
+def circuit(item: Item, config: Any) -> Changes:
+    """A gate with one input is drawn as a wire, even if it negates."""
+    terms = item["metadata"]["term_strings"]
+    return {} if len(terms) > 1 and all(re.search("[&↑⊕]", term) for term in terms) else None
+
+
+def arc_1d(item: Item, config: Any) -> Changes:
+    """The examples may show the answer, or lack the case that the test is: a block that wraps, or stops short."""
+    rule, test, examples = (item["metadata"][key] for key in ("task_name", "test_example", "train_examples"))
+
+    def case(pair: dict[str, list[int]]) -> tuple[bool, ...]:
+        shift = re.fullmatch(r"move_(\d)pix_\w+_wrapped_(left|right)", rule)
+        wraps = shift and any(pair["input"][:: 1 if shift[2] == "left" else -1][: int(shift[1])])
+        stops_short = "touch_dot" in rule and "0" in "".join(map(str, pair["output"])).strip("0")
+        return pair["input"] == pair["output"], bool(wraps), stops_short
+
+    is_shown = test["output"] in [test["input"], *(example["output"] for example in examples)]
+    return None if is_shown or case(test) not in map(case, examples) else {}
+
+
+def caesar(item: Item, config: Any) -> Changes:
+    """The library shifts an accented letter as if it were another."""
+    return {} if item["answer"].isascii() else None
+
+
+def emoji(item: Item, config: Any) -> Changes:
+    """One emoji has a variation selector of its own, which decodes as part of the sentence."""
+    return {} if len(item["metadata"]["emoji"]) == 1 else None
+
+
+def figlet(item: Item, config: Any) -> Changes:
+    return None if item["metadata"]["font"] in _AMBIGUOUS_FONTS else {}
+
+
+def lowest_terms(item: Item, config: Any) -> Changes:
+    """After ten unlucky draws, the library's answer need not be in lowest terms."""
+    metadata = item["metadata"]
+    return {} if math.gcd(metadata["simplified_numerator"], metadata["simplified_denominator"]) == 1 else None
 
 
 def halting(item: Item, config: Any) -> Changes:
