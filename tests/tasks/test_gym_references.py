@@ -504,6 +504,12 @@ def test_a_range_of_dates_ends_in_the_year_that_is_shown():
         assert problem.metadata.get("end_date", "2022").startswith("2022")
 
 
+@pytest.mark.parametrize(("year", "days"), [(2022, 365), (2024, 366)])
+def test_a_year_without_a_number_has_its_length_given(year, days):
+    source = TASKS["calendar_arithmetic"](year=year, tasks=["weekday_of_date_from_first_date"])
+    assert f"has {days} days" in source.generate(0)["question"]
+
+
 def test_a_word_problem_that_needs_half_a_tube_of_paint_is_passed_over():
     dataset = source_of("gsm_symbolic", 0).dataset
     seed = next(seed for seed in itertools.count() if "tubes of" in generators.rebuilt(dataset, seed)["question"])

@@ -55,6 +55,10 @@ TURNS_AND_MIRRORS = (
     "Rotations are clockwise. Mirroring horizontally reverses the order of the rows, and vertically of the columns."
 )
 HALF_TURN = "When the bottom side goes to the top, the left and right sides stay in place."
+GENDERED = "Use a word that shows the person's gender, going by their name."
+LEGS = "Count 5 legs for a starfish, and 10 for a crab, lobster or shrimp."
+EDGES = "A region that runs over the edge is pooled too, using only the cells that it has."
+MIDDLE = "The middle character of a string of even length is the second of the middle two."
 
 CATALOGUE: dict[str, Entry] = {
     "ab": Entry(same(read.items), "The answer is the final tokens, separated by spaces."),
@@ -86,7 +90,7 @@ CATALOGUE: dict[str, Entry] = {
     "decimal_chain_sum": Entry(NUMBER, A_NUMBER),
     "dice": Entry(same(read.fraction)),
     "emoji_mystery": Entry(same(values.words), "", _answer, repairs.emoji),
-    "family_relationships": Entry(WORD, repair=repairs.relationship),
+    "family_relationships": Entry(WORD, GENDERED, repair=repairs.relationship),
     "figlet_font": Entry(LETTERS, "The answer is the word alone.", _answer, repairs.figlet),
     "fraction_simplification": Entry(same(read.fraction), "", _keys("numerator", "denominator"), repairs.lowest_terms),
     "futoshiki": Entry(puzzles.futoshiki),
@@ -104,7 +108,7 @@ CATALOGUE: dict[str, Entry] = {
     "knights_knaves": Entry(same(values.roles), "", _keys("statements")),
     "largest_island": Entry(NUMBER, A_NUMBER),
     "lcm": Entry(NUMBER, A_NUMBER, _sorted("numbers")),
-    "leg_counting": Entry(NUMBER, A_NUMBER, lambda problem: sorted(problem.metadata["animals"].items())),
+    "leg_counting": Entry(NUMBER, LEGS + " " + A_NUMBER, lambda problem: sorted(problem.metadata["animals"].items())),
     "letter_counting": Entry(NUMBER, "Count capitals too. " + A_NUMBER),
     "letter_jumble": Entry(SENTENCE, "", _answer),
     "list_functions": Entry(NUMBERS, "The answer is a list in square brackets.", generate=generators.rebuilt),
@@ -126,7 +130,7 @@ CATALOGUE: dict[str, Entry] = {
     "path_star": Entry(NUMBERS),
     "polynomial_equations": Entry(values.roots, "", _keys("exact"), repairs.roots, generators.equation),
     "polynomial_multiplication": Entry(same(algebra.polynomial), "The answer is the expanded polynomial.", _answer),
-    "pool_matrix": Entry(values.pooled, generate=generators.small_seed),
+    "pool_matrix": Entry(values.pooled, EDGES, generate=generators.small_seed),
     "power_function": Entry(values.significant, repair=repairs.power),
     "prime_factorization": Entry(same(values.factors)),
     "products": Entry(NUMBER, "", lambda problem: sorted(problem.metadata["expression"].split(" * "))),
@@ -152,7 +156,7 @@ CATALOGUE: dict[str, Entry] = {
     "spell_backward": Entry(LETTERS, "The answer is the letters alone."),
     "spiral_matrix": Entry(NUMBERS),
     "string_insertion": Entry(LETTERS, repair=repairs.without_copies("string", "solution")),
-    "string_manipulation": Entry(LETTERS),
+    "string_manipulation": Entry(LETTERS, MIDDLE),
     "string_splitting": Entry(NUMBERS, repair=repairs.splitting),
     "string_synthesis": Entry(NUMBERS, "At each step, apply the first rule that can be applied."),
     "sudoku": Entry(puzzles.sudoku),

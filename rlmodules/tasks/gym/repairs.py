@@ -6,6 +6,7 @@ A repair gives the fields of an item to replace: `question`, `answer`, or keys o
 import json
 import math
 import re
+from calendar import isleap
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal, localcontext
@@ -115,7 +116,9 @@ def mahjong(item: Item, config: Any) -> Changes:
 
 
 def calendar(item: Item, config: Any) -> Changes:
-    """The library gives a range's end the year of its start."""
+    """The library gives a range's end the year of its start, and does not say whether an unnamed year is a leap year."""
+    if "first_day" in item["metadata"]:
+        return {"question": f"The year has {365 + isleap(config.year)} days. {item['question']}"}
     return {} if item["metadata"].get("end_date", "")[:4] in ("", str(config.year)) else None
 
 
