@@ -385,6 +385,12 @@ def rectangle_count(p):
     return counts(Counter([*where(rows, "#", "█"), *where(rows, "█")])) == {int(p.answer)}
 
 
+def simple_geometry(p):
+    angles = [*map(float, re.findall(r"([\d.]+)°", p.question)), int(p.answer)]
+    sides = int(re.search(r"\d+", p.question)[0])
+    return len(angles) == sides and sum(angles) == 180 * (sides - 2) and all(0 < angle < 180 for angle in angles)
+
+
 SOLVERS = {
     "ab": ab,
     "acre": acre,
@@ -423,6 +429,7 @@ SOLVERS = {
     "rotten_oranges": rotten_oranges,
     "self_reference": self_reference,
     "shortest_path": shortest_path,
+    "simple_geometry": simple_geometry,
     "simple_integration": integral,
     "string_splitting": string_splitting,
     "syllogism": syllogism,
@@ -443,6 +450,7 @@ def test_reference_answers_agree_with_an_independent_solver(name):
         ("aiw", {"max_entities": 6}),
         ("circuit_logic", {"min_terms": 1, "max_terms": 2, "min_inputs": 1}),
         ("mahjong_puzzle", {"min_num_rounds": 1, "max_num_rounds": 2}),
+        ("simple_geometry", {"min_sides": 3, "max_sides": 40}),
         ("string_splitting", {"max_initial_machines": 9, "max_iterations": 12}),
         ("time_intervals", {"max_date_difference_days": 7}),
     ],

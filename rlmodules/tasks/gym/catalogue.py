@@ -148,7 +148,7 @@ CATALOGUE: dict[str, Entry] = {
     "sentence_reordering": Entry(ordering(values.caseless), "The answer is the sentence.", _answer),
     "shortest_path": Entry(plans.shortest_path, usual="infeasible"),
     "simple_equations": Entry(QUANTITY, A_NUMBER, _keys("equation")),
-    "simple_geometry": Entry(QUANTITY, "", _sorted("known_angles")),
+    "simple_geometry": Entry(QUANTITY, "", _sorted("known_angles"), generate=generators.polygon),
     "simple_integration": Entry(
         algebra.antiderivative, A_FORMULA, lambda problem: problem.metadata["integrand"].lower()
     ),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
-from itertools import permutations
+from itertools import pairwise, permutations
 from random import Random
 from typing import Any
 from unittest.mock import patch
@@ -65,6 +65,21 @@ def sequence(dataset: Any, seed: int) -> Item | None:
     with patch.object(PatternRule, "apply", bounded):
         item = stock(dataset, seed)
     return None if item is None or item["question"].startswith("0, 2, 4, 6") else item  # its fallback
+
+
+def polygon(dataset: Any, seed: int) -> Item | None:
+    """The library's last angle is mostly too large for any polygon. Here the exterior angles share out 360 degrees."""
+    config = dataset.config
+    least = 180 - config.max_angle
+
+    def angles(random: Random, sides: int, total: int) -> list[float]:
+        cuts = sorted(random.randint(0, max(359 - least * (sides - 1), 0)) for _ in range(sides - 1))
+        return [float(config.max_angle - (end - start)) for start, end in pairwise([0, *cuts])]
+
+    with patch.object(dataset, "_generate_valid_angles", angles):
+        item = stock(dataset, seed)
+    is_convex = item and 0 < int(item["answer"]) < 180 and min(item["metadata"]["known_angles"]) >= config.min_angle
+    return item if is_convex else None
 
 
 def equation(dataset: Any, seed: int) -> Item | None:

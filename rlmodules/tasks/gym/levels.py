@@ -44,6 +44,7 @@ AMENDED: dict[str, Options] = {
     "letter_jumble": {"min_word_len": 1},  # its text has few long words
     "largest_island": {"min_num_islands": 1, "min_island_size": 1},  # or the answer is mostly the largest size
     "n_queens": {"min_remove": 1},  # or the board is often empty
+    "simple_geometry": {"max_angle": 179},  # or the angles of a large polygon have little room to differ
 }
 """Options for every step."""
 
