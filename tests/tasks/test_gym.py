@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 import yaml
@@ -108,6 +109,13 @@ def test_a_usual_answer_is_right_for_half_of_the_problems():
 def test_an_answer_that_takes_no_work_is_wrong(name, lazy_answer):
     for source, problem in problems(name, SIZE):
         assert source.verify(lazy_answer(problem.question), problem) == 0, problem
+
+
+@pytest.mark.parametrize(("name", "most"), [("gcd", 0.15), ("letter_counting", 0.36), ("n_queens", 0.25)])
+def test_no_one_answer_wins_much_of_the_first_level(name, most):
+    found = problems(name, 150, **default_levels(name)[0])
+    for answer, _ in Counter(problem.answer for _, problem in found).most_common(3):
+        assert sum(source.verify(answer, problem) for source, problem in found) <= most * len(found)
 
 
 def test_the_wording_does_not_make_a_new_problem():

@@ -412,6 +412,7 @@ SOLVERS = {
     "family_relationships": family,
     "game_of_life": game_of_life,
     "game_of_life_halting": halting,
+    "gcd": lambda p: int(p.answer) == math.gcd(*map(int, re.findall(r"\d+", p.question))),
     "intermediate_integration": integral,
     "isomorphic_strings": lambda p: p.answer == str(len({tuple(map(w.find, w)) for w in p.metadata["words"]}) == 1),
     "knight_swap": knight_swap,
@@ -419,6 +420,7 @@ SOLVERS = {
     "largest_island": lambda p: (
         int(p.answer) == max((len(walk([c], land)) for land in [where(p.metadata["grid"], 1)] for c in land), default=0)
     ),
+    "letter_counting": lambda p: int(p.answer) == p.question.split('"')[3].lower().count(p.question.split('"')[1]),
     "mahjong_puzzle": mahjong,
     "maze": maze,
     "polynomial_equations": polynomial_equations,

@@ -1,5 +1,6 @@
 """Problems of the tasks whose own generator stalls, is slow, or cannot take a seed for each problem."""
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -80,6 +81,21 @@ def polygon(dataset: Any, seed: int) -> Item | None:
         item = stock(dataset, seed)
     is_convex = item and 0 < int(item["answer"]) < 180 and min(item["metadata"]["known_angles"]) >= config.min_angle
     return item if is_convex else None
+
+
+def multiples(dataset: Any, seed: int) -> Item | None:
+    """Numbers with a common factor. The GCD of the library's is nearly always 1 or 2."""
+    config = dataset.config
+    low, high = config.min_value, config.max_value
+
+    def numbers(random: Random) -> tuple[list[int], int]:
+        factor = random.randint(1, min(math.isqrt(high), high - low))
+        first, count = low + -low % factor, random.randint(config.min_numbers, config.max_numbers)
+        drawn = [random.randrange(first, high + 1, factor) for _ in range(count)]
+        return drawn, math.gcd(*drawn)
+
+    with patch.object(dataset, "_generate_numbers", numbers):
+        return stock(dataset, seed)
 
 
 def equation(dataset: Any, seed: int) -> Item | None:

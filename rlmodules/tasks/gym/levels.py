@@ -28,7 +28,6 @@ KEPT: dict[str, int] = {
     # Later steps stall, or take more than about 100 ms for a problem.
     **dict.fromkeys(["arc_1d", "bf", "futoshiki", "jugs"], 2),
     **dict.fromkeys(["kakurasu", "sudoku", "zebra_puzzles"], 3),
-    "n_queens": 4,
     "quantum_lock": 6,
     # Later steps are invalid, or have hardly any different problems or candidates.
     **dict.fromkeys(["number_format", "rush_hour", "sentence_reordering"], 2),
@@ -43,7 +42,6 @@ AMENDED: dict[str, Options] = {
     "rearc": {MAX_CHARACTERS: 5000},
     "letter_jumble": {"min_word_len": 1},  # its text has few long words
     "largest_island": {"min_num_islands": 1, "min_island_size": 1},  # or the answer is mostly the largest size
-    "n_queens": {"min_remove": 1},  # or the board is often empty
     "simple_geometry": {"max_angle": 179},  # or the angles of a large polygon have little room to differ
 }
 """Options for every step."""
@@ -69,6 +67,9 @@ REPLACED: dict[str, list[Options]] = {
     "modulo_grid": [
         {"size_x": size, "size_y": size, "max_holes": holes, "max_divisor": divisor, "max_target": divisor}
         for size, holes, divisor in ((10, 5, 5), (15, 10, 7), (20, 15, 15))
+    ],
+    "n_queens": [  # sizes 4 and 6 have only two and four solutions
+        {"n": size, "min_remove": 1, "max_remove": size - 1} for size in (5, 7, 8, 10)
     ],
     "propositional_logic": [
         {"min_vars": size, "max_vars": size, "min_statements": size, "max_statements": size, "max_complexity": depth}

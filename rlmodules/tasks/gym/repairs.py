@@ -10,6 +10,7 @@ from calendar import isleap
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal, localcontext
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -192,6 +193,16 @@ def next_term(item: Item, config: Any) -> Changes:
 def roots(item: Item, config: Any) -> Changes:
     """0 is the only root of half of the library's short equations."""
     return {} if any(item["metadata"]["exact"]) else None
+
+
+def letter(item: Item, config: Any) -> Changes:
+    """Common letters are asked for more often. The library's mostly appear once, and may be digits."""
+    letters = list(filter(str.isalpha, "".join(item["metadata"]["span"]).lower()))
+    if not letters:
+        return None
+    chosen = Random(item["question"]).choice(letters)
+    question = re.sub('letter "."', f'letter "{chosen}"', item["question"])
+    return {"question": question, "answer": letters.count(chosen), "target_letter": chosen}
 
 
 def needle(item: Item, config: Any) -> Changes:
