@@ -32,6 +32,7 @@ KEPT: dict[str, int] = {
     # Later steps are invalid, or have hardly any different problems or candidates.
     **dict.fromkeys(["number_format", "rush_hour", "sentence_reordering"], 2),
     **dict.fromkeys(["emoji_mystery", "rubiks_cube", "spell_backward"], 4),
+    "self_reference": 1,  # its difficulty changes nothing
 }
 """How many steps of a curriculum are used."""
 

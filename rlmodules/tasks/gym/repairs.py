@@ -117,7 +117,7 @@ def mahjong(item: Item, config: Any) -> Changes:
 
 
 def calendar(item: Item, config: Any) -> Changes:
-    """The library gives a range's end the year of its start, and does not say whether an unnamed year is a leap year."""
+    """The library gives a range's end the year of its start, and does not say how long an unnamed year is."""
     if "first_day" in item["metadata"]:
         return {"question": f"The year has {365 + isleap(config.year)} days. {item['question']}"}
     return {} if item["metadata"].get("end_date", "")[:4] in ("", str(config.year)) else None
