@@ -520,9 +520,10 @@ def test_a_year_without_a_number_has_its_length_given(year, days):
     assert f"has {days} days" in source.generate(0)["question"]
 
 
-def test_a_word_problem_that_needs_half_a_tube_of_paint_is_passed_over():
+@pytest.mark.parametrize("words", ["tubes of", "round all"])  # half a tube of paint, or 2.50 rounded to 2
+def test_a_word_problem_that_may_round_down_is_passed_over(words):
     dataset = source_of("gsm_symbolic", 0).dataset
-    seed = next(seed for seed in itertools.count() if "tubes of" in generators.rebuilt(dataset, seed)["question"])
+    seed = next(seed for seed in itertools.count() if words in generators.rebuilt(dataset, seed)["question"])
     assert CATALOGUE["gsm_symbolic"].generate(dataset, seed) is None
 
 

@@ -25,7 +25,7 @@ Generator = Callable[[Any, int], Item | None]
 _SQUARES = [column + row for column in "ABCD" for row in "123"]
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 # Templates of gsm_symbolic that may round down a number that the question does not, or give a negative age.
-_INEXACT_TEMPLATES = {2, 3, 4, 24, 40, 49, 60, 75, 99}
+_INEXACT_TEMPLATES = {2, 3, 4, 24, 40, 49, 60, 75, 92, 99}
 
 
 def stock(dataset: Any, seed: int) -> Item | None:
