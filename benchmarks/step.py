@@ -90,7 +90,7 @@ def show(name: str, result: Result) -> None:
         f"{name}: {median(result.seconds[1:]):.1f} s a step ({steps}; warm-up {result.seconds[0]:.1f}), "
         f"peak {result.peak_bytes / 1e9:.2f} GB, {fmean(result.reply_tokens[1:]):.0f} tokens a reply, "
         f"{result.flat_groups:.0%} flat groups, {result.precision}",
-        *(f"\n  {phase} {seconds:.1f} s" for phase, seconds in result.phases.items()),
+        *(f"\n  {phase} {seconds:.2f} s" for phase, seconds in result.phases.items()),
         flush=True,
     )
 
@@ -123,6 +123,7 @@ def main(
     steps: int = 3,
     trl: TRLSettings | None = None,
     flags: str = "",
+    alone: bool = False,
 ) -> None:
     """Time our step and TRL's, one after the other, on the same prompts.
 
@@ -132,6 +133,7 @@ def main(
         steps: Timed steps, after one of warm-up.
         trl: Use these settings for TRL, and skip the search for its fastest.
         flags: More flags for our `fit`. Without them it runs on its defaults.
+        alone: Time only our step.
     """
     for name in set(workloads or ()) - WORKLOADS.keys():
         raise SystemExit(unknown("workload", name, WORKLOADS))
@@ -144,7 +146,10 @@ def main(
         with TemporaryDirectory() as folder:
             if workload.model in SHAPES:
                 workload = replace(workload, model=isolated(save_random, SHAPES[workload.model], Path(folder)))
-            compare(workload, steps, trl, flags.split())
+            if alone:
+                show("rlmodules", isolated(run_ours, workload, steps + 1, flags.split()))
+            else:
+                compare(workload, steps, trl, flags.split())
 
 
 if __name__ == "__main__":

@@ -147,6 +147,9 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
         with Path(folder, "metrics.csv").open() as file:
             rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
     phases = {phase: median(row[f"time/{phase}"] for row in rows[1:]) for phase in ("rollout", "reference", "update")}
+    phases["callbacks"] = median(
+        whole - row["time/step"] for whole, row in zip(clock.seconds[1:], rows[1:], strict=True)
+    )
     counts = map(fmean, zip(*map(_counts, played[1:]), strict=True))
     flat = max(row["train/flat_groups"] for row in rows)
     return Result(clock.seconds, [row["train/tokens"] for row in rows], flat, peak_bytes(), precision, phases, *counts)

@@ -31,7 +31,7 @@ from rlmodules.policy import LoRA, Policy, Sampling, Thinking
 from rlmodules.policy.chat import Chat
 from rlmodules.policy.loading import Pretrained, Quantization
 from rlmodules.policy.memory import keep_freed_memory, out_of_memory
-from rlmodules.policy.passes import Pack
+from rlmodules.policy.passes import TOKENS_PER_PACK, Pack
 from rlmodules.policy.precision import compute_dtype
 from rlmodules.rollout import Rollout
 from rlmodules.seeds import derive_seed, run_seed
@@ -104,7 +104,7 @@ class ReinforcementModule(OptimisedModule):
         lora: LoRA | None = None,
         quantization: Quantization | None = None,
         fast_path: bool = True,
-        tokens_per_pack: int = 1536,
+        tokens_per_pack: int = TOKENS_PER_PACK,
         gradient_checkpointing: bool = False,
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,

@@ -5,6 +5,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks import trainers
+from benchmarks.baselines import best_policies
 from benchmarks.shapes import SHAPES, save_random
 from benchmarks.workload import WORKLOADS
 
@@ -29,3 +30,10 @@ def test_both_trainers_do_the_same_work_on_random_weights(tmp_path, monkeypatch,
     assert ours.reply_tokens == theirs.reply_tokens == [5, 5]
     assert ours.flat_groups == theirs.flat_groups == 0
     assert 2 * 38 + 16 < ours.distinct_tokens <= 2 * 40 + 16 * 4 and ours.decoding_steps == 5
+
+
+def test_the_best_trivial_policies_are_found():
+    puzzles = [([3, 9, 4], 10), ([8, 1, 2], 9), ([5, 7, 1], 11), ([1, 2, 4], 7)]
+    records = [{"task": "countdown", "answer": None, "metadata": {"numbers": n, "target": t}} for n, t in puzzles]
+    assert best_policies(records) == {"constant operator": ("a + b + c", 0.25), "constant form": ("a + b - c", 0.75)}
+    assert best_policies([{"task": "gcd", "answer": answer} for answer in "2321"]) == {"constant answer": ("2", 0.5)}

@@ -91,11 +91,11 @@ class Chooser:
         """The tokens, still on the device, and a function that waits for them and appends them."""
         steers = [self.budget.steer(draft.state) if self.budget else Steer() for draft in drafts]
         temperature, device = self.temperature or 1.0, logits.device
-        scores = logits.float() if temperature == 1 else logits.float() / temperature
+        scores = logits.to(torch.float32, copy=True) if temperature == 1 else logits.float() / temperature
         logprobs = scores.log_softmax(dim=-1)
         if bias := SparseBias.of([steer.bias for steer in steers], device):
             places = bias.rows, bias.token_ids
-            scores = scores.index_put(places, scores[places] + bias.values / temperature)
+            scores[places] += bias.values / temperature
         if self.temperature:
             uniforms = upload([[draft.random.random()] for draft in drafts], device, torch.float64)
             tokens = _draw(self.warpers(None, scores).softmax(dim=-1), uniforms)  # type: ignore[arg-type]

@@ -14,6 +14,8 @@ from rlmodules.policy.logprobs import LOWEST, Targets, chunked_logprobs
 from rlmodules.policy.precision import autocast
 from rlmodules.policy.tree import Tree, split_into_trees
 
+TOKENS_PER_PACK = 2048  # a group that does not fit has its prompt computed twice
+
 Pack = list[Episode]
 """A micro-batch: the episodes of one forward pass."""
 

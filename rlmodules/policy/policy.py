@@ -12,7 +12,7 @@ from rlmodules.policy.adapters import LoRA, add_adapter, fold_adapters, merge_sa
 from rlmodules.policy.choice import Chooser
 from rlmodules.policy.copies import Template, lower_frozen_weights, prepare_for_decoding
 from rlmodules.policy.loading import Pretrained, Quantization
-from rlmodules.policy.passes import LogprobPass, Pack, StockPass, TreePass
+from rlmodules.policy.passes import TOKENS_PER_PACK, LogprobPass, Pack, StockPass, TreePass
 from rlmodules.policy.probe import enable_fast_path
 from rlmodules.policy.recomputation import recompute_cheap_operations, recompute_layers
 from rlmodules.policy.samplers import Sampler, SharedPrefixSampler, StockSampler
@@ -32,7 +32,7 @@ class Policy(nn.Module):
         lora: LoRA | None = None,
         quantization: Quantization | None = None,
         fast_path: bool = True,
-        tokens_per_pack: int = 1536,
+        tokens_per_pack: int = TOKENS_PER_PACK,
         gradient_checkpointing: bool = False,
     ) -> None:
         super().__init__()

@@ -24,6 +24,11 @@ def _answer(problem: Problem) -> object:
     return problem.answer
 
 
+def _lines(problem: Problem) -> object:
+    """In any order, and without their numbers."""
+    return sorted(line.lstrip("0123456789") for line in problem.question.splitlines())
+
+
 def _question(problem: Problem) -> object:
     return problem.question
 
@@ -168,7 +173,7 @@ CATALOGUE: dict[str, Entry] = {
     "word_ladder": Entry(puzzles.word_ladder, "Include the first and the last word."),
     "word_sequence_reversal": Entry(ordering(read.items)),
     "word_sorting": Entry(ordering(read.items), "", _answer),
-    "zebra_puzzles": Entry(WORD),
+    "zebra_puzzles": Entry(WORD, "", _lines),
 }
 
 # Words of the library's questions that would forbid thinking and the answer tags, or that are wrong.
