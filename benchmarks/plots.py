@@ -39,7 +39,7 @@ def _tested(run: Path, level: int) -> tuple[float, list[list[float]]]:
 
 def _trivial(run: Path, level: int) -> dict[str, float]:
     policies = best_policies(last_evaluation(run)[level])
-    return {f"best {kind}": accuracy for kind, (_, accuracy) in policies.items()}
+    return {f"best {kind} (test)": accuracy for kind, (_, accuracy) in policies.items()}
 
 
 def schedules(runs: Path) -> Figure:
@@ -62,15 +62,17 @@ def schedules(runs: Path) -> Figure:
     return figure
 
 
-def learning(folder: Path, panels: dict[str, tuple[str, dict[str, float]]], problems: int) -> Figure:
-    """Each panel has a title, a metric and its baselines. `problems` is how many a validation of the metric counts."""
+def learning(folder: Path, panels: dict[str, tuple[str, dict[str, float]]]) -> Figure:
+    """Each panel has a title, a metric and its baselines."""
     [run] = read_runs([folder])
     figure, axes = _figure(list(panels))
+    size = int(run.settings["data.eval_size"])
     for ax, (metric, baselines) in zip(axes, panels.values(), strict=True):
         steps, values = zip(*run.curves[f"train/{metric}"].items(), strict=True)
         means = [fmean(values[max(end - WINDOW, 0) : end]) for end in range(1, len(values) + 1)]
         ax.plot(steps, means, color="C0", alpha=0.5, label=f"training, mean of {WINDOW} steps")
         steps, values = zip(*run.curves[f"val/{metric}"].items(), strict=True)
+        problems = size // 2 if metric.startswith("wins_") else size  # about half of the games are on each side
         reach = [[abs(wilson(value, problems)[side] - value) for value in values] for side in (0, 1)]
         ax.errorbar(steps, values, reach, fmt="o", color="C1", label="validation")
         for (name, value), dashes in zip(baselines.items(), ("--", ":"), strict=False):
@@ -93,9 +95,9 @@ def main(runs: Path, output: Path) -> None:
     wins = {f"wins as {side}": (f"wins_{side}", {"random legal moves": share}) for side, share in RANDOM_WINS.items()}
     figures = {
         "schedules": schedules(runs),
-        "countdown": learning(long, countdown, 128),
-        "reversal": learning(reversal, {"two or three words": ("accuracy", _trivial(reversal, 0))}, 128),
-        "tictactoe": learning(runs / "tictactoe", wins, 96),
+        "countdown": learning(long, countdown),
+        "reversal": learning(reversal, {"two or three words": ("accuracy", _trivial(reversal, 0))}),
+        "tictactoe": learning(runs / "tictactoe", wins),
     }
     output.mkdir(exist_ok=True)
     for name, figure in figures.items():

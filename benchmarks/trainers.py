@@ -147,7 +147,7 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
         with Path(folder, "metrics.csv").open() as file:
             rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
     phases = {phase: median(row[f"time/{phase}"] for row in rows[1:]) for phase in ("rollout", "reference", "update")}
-    phases["callbacks"] = median(
+    phases["logging and the loop"] = fmean(
         whole - row["time/step"] for whole, row in zip(clock.seconds[1:], rows[1:], strict=True)
     )
     counts = map(fmean, zip(*map(_counts, played[1:]), strict=True))

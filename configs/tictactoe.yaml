@@ -1,5 +1,4 @@
 # Tic-tac-toe against a random opponent on a 135M model, sized for a laptop's CPU.
-# A random legal player wins 58.5% of these games as the first player, and 28.8% as the second.
 model:
   group_size: 8
   learning_rate: 2.0e-5

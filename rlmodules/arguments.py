@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from rlmodules.errors import ConfigError, require
-from rlmodules.folder import CONFIG, FINAL, FINISHED, LAST, LOCK
+from rlmodules.folder import CHECKPOINTS, CONFIG, FINAL, FINISHED, LAST, METRICS
 from rlmodules.registry import import_plugin
 from rlmodules.shipped import find_config
 
@@ -49,8 +49,10 @@ def _resuming_in_place(words: list[str]) -> list[str]:
     expanded = []
     for flag, word in pairwise(["", *words]):
         expanded.append(word)
-        if flag in ("--config", "-c") and word.endswith(CONFIG) and (Path(word).parent / LOCK).exists():
-            expanded += ["--trainer.default_root_dir", str(Path(word).parent)]
+        if flag in ("--config", "-c") and os.path.basename(word) == CONFIG:
+            folder = Path(word).parent
+            if (folder / CHECKPOINTS).exists() or (folder / METRICS).exists():
+                expanded += ["--trainer.default_root_dir", str(folder)]
     return expanded
 
 

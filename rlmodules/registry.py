@@ -156,3 +156,8 @@ def check_options(function: Callable[..., Any], options: dict[str, Any]) -> None
     parameters = inspect.signature(function).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         require_known("option", options, parameters)
+
+
+def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """By parameter. One without a default has a value that equals no option."""
+    return {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}

@@ -1,6 +1,5 @@
 """The name of a run's folder, which is the same whenever the run computes the same."""
 
-import inspect
 import json
 import pkgutil
 import re
@@ -11,6 +10,7 @@ from typing import Any
 from rlmodules.data import ProblemData
 from rlmodules.module import ReinforcementModule
 from rlmodules.policy import LoRA, Sampling, Thinking
+from rlmodules.registry import defaults_of
 from rlmodules.seeds import derive_seed
 from rlmodules.tasks import Task
 
@@ -64,7 +64,7 @@ def _class_name(part: Config | None, default: str) -> str:
 
 def _without_defaults(options: Config, owner: type) -> Config:
     """So that a run keeps its name when a constructor gains an option."""
-    defaults = {name: parameter.default for name, parameter in inspect.signature(owner).parameters.items()}
+    defaults = defaults_of(owner)
     if is_dataclass(owner):
         defaults |= {f.name: f.default_factory() for f in fields(owner) if callable(f.default_factory)}
     kept = {name: value for name, value in options.items() if name not in defaults or value != defaults[name]}

@@ -72,6 +72,7 @@ _TELLING = re.compile(
     re.IGNORECASE,
 )
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_ASIDE = re.compile(r"(?<=\w) (?:(?:on|in|for|at) the second\b|in(?= (?!per\b)[a-z]))")  # neither inches nor seconds
 _TAIL = re.compile(r"(.*?[\d})%]|.*?\\pi)( ?\(?[^\W\d_](?:[^\W\d_]|[ /.'-]|\^\{[23]\})*\)?)")
 
 
@@ -116,7 +117,7 @@ def split_unit(text: str, letters: bool) -> tuple[str, set[str]]:
     if not (match := _TAIL.fullmatch(text)) or _TELLING.search(match[2]):
         return text, set()
     value, tail = match.groups()
-    words = re.findall(r"\w+", re.sub(r"\b([ap])\.m\b", r"\1m", tail.casefold()))
+    words = re.findall(r"\w+", re.sub(r"\b([ap])\.m\b", r"\1m", _ASIDE.sub("", tail.casefold())))
     units = [_UNIT_NAMES.get(word) or _UNIT_NAMES.get(word.removesuffix("s")) for word in words]
     if tail[0] != " ":
         is_unit = all(units) and (letters or len(words[0]) > 1)
@@ -132,8 +133,8 @@ def split_unit(text: str, letters: bool) -> tuple[str, set[str]]:
 def same_unit(first: set[str], second: set[str]) -> bool:
     """One may say less, as "5" does beside "5 cm long", but not leave out part of a unit, as of cm^2 or m/s."""
     less, more = sorted((first, second), key=len)
-    measures = (more - less - {"in"}) & _UNITS.keys()  # "in" is also a preposition
-    return less <= more and not (measures and less & _UNITS.keys())
+    measures = (more - less) & _UNITS.keys()
+    return less <= more and not (measures and less & {*_UNITS, "unit"})
 
 
 def without_lead_in(text: str) -> str:

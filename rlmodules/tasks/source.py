@@ -1,13 +1,12 @@
 """What is particular to one task: how a problem is made, and how an answer is judged."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from rlmodules.envs import Brief, Environment, Match, SingleTurn
 from rlmodules.episodes import Problem
-from rlmodules.registry import Registry
+from rlmodules.registry import Registry, defaults_of
 from rlmodules.rewards.answers import ANSWER_CLOSE, ANSWER_OPEN, extract_answer
 
 Item = dict[str, Any]
@@ -49,7 +48,7 @@ class Source(ABC):
 
     @classmethod
     def default_options(cls) -> dict[str, Any]:
-        return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
+        return defaults_of(cls)
 
     def generate(self, seed: int) -> Item | None:
         """The same for the same 63-bit seed. None if this seed gives no problem."""

@@ -272,5 +272,6 @@ def test_a_held_out_level_is_never_trained_on_however_it_is_written():
     five = {"min_numbers": 5, "max_numbers": 5}
     task = make_task("countdown", test_levels=[five | {"max_value": 100}])
     assert [level.source.max_numbers for level in task.all_levels] == [2, 3, 4, 5] and task.level_count == 3
-    with pytest.raises(ConfigError, match="is in both"):
-        make_task("countdown", levels=[five], test_levels=[five | {"shuffle": True}])
+    for name, default in ("countdown", {"shuffle": True}), ("connect_four", {"rows": 6}), ("gcd", {"min_numbers": 2}):
+        with pytest.raises(ConfigError, match="is in both"):
+            make_task(name, levels=[{}], test_levels=[default])

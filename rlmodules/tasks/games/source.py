@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from rlmodules.envs import Brief
 from rlmodules.episodes import Problem
 from rlmodules.errors import ConfigError, require, require_known
-from rlmodules.registry import Registry, check_options
+from rlmodules.registry import Registry, check_options, defaults_of
 from rlmodules.rewards.answers import extract_answer
 from rlmodules.tasks.games.game import SIDES, Game
 from rlmodules.tasks.games.match import GameMatch
@@ -34,6 +34,10 @@ class GameSource(Source):
     def default_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
         return [{}] if options.keys() & {"opponent", "depth"} else list(cls.game_class.levels)
 
+    @classmethod
+    def default_options(cls) -> dict[str, Any]:
+        return super().default_options() | defaults_of(cls.game_class)
+
     def __init__(
         self,
         opponent: str = "random",
@@ -46,8 +50,7 @@ class GameSource(Source):
         test_path: str | None = None,
         **game_options: Any,
     ) -> None:
-        parameters = {name for kind in (GameSource, self.game_class) for name in inspect.signature(kind).parameters}
-        require_known("option", game_options, parameters - {"game_options"})
+        require_known("option", game_options, self.default_options().keys() - {"game_options"})
         require_known("opponent", [str(opponent)], OPPONENTS)
         require_known("side", [str(side)], (*SIDES, "either"))
         require(depth is None or opponent in ("search", "self"), f"depth goes with opponent search, not {opponent}.")

@@ -40,6 +40,10 @@ class GymSource(Source):
     def default_test_levels(cls, options: dict[str, Any]) -> list[dict[str, Any]]:
         return levels_of(cls.task, options)[1]
 
+    @classmethod
+    def default_options(cls) -> dict[str, Any]:
+        return vars(DATASETS[cls.task][1]())
+
     def __init__(self, **options: Any) -> None:
         self.entry, self.config = CATALOGUE[self.task], config_of(self.task, options)
         self.instruction, self.max_characters = self.entry.instruction, options.get(MAX_CHARACTERS, sys.maxsize)
