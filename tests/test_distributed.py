@@ -115,7 +115,7 @@ def test_two_torchrun_nodes_finish_a_run(fit, llama, tmp_path):
     torchrun = f"-m torch.distributed.run --nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --master-port {port}"
     args = runs.arguments(llama, None, [SGD, "--trainer.num_nodes 2"])
     nodes = [runs.start(args, [*torchrun.split(), f"--node-rank={node}"], cwd=tmp_path) for node in (0, 1)]
-    for node in nodes:
+    for node in reversed(nodes):  # if the second fails, torchrun keeps the first waiting for minutes
         runs.finish(node)
     (folder,) = (tmp_path / "runs").iterdir()
     assert_close(runs.Folder(folder).weights(), fit(SGD).weights())
