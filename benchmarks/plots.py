@@ -55,7 +55,7 @@ def schedules(runs: Path) -> Figure:
                 ax.errorbar(accuracy, row + 0.3 * seed - 0.15, xerr=reach, fmt="o", **style)
         for (name, accuracy), dashes in zip(_trivial(untrained, level).items(), ("--", ":"), strict=True):
             ax.axvline(accuracy, color="black", linestyle=dashes, linewidth=1, label=name)
-        ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
     axes[0].set_yticks(range(len(SCHEDULES) + 1), ["untrained", *SCHEDULES])
     axes[0].invert_yaxis()
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
