@@ -27,7 +27,6 @@ class Export(Callback):
         """This comes after the last checkpoint, and also when a resumed run has no step left to take."""
         policy, final = pl_module.policy, Path(trainer.default_root_dir, FINAL)
         weights = whole_weights(policy, keep=trainer.is_global_zero)
-        trainer.strategy.barrier()  # or a rank may exit while its last collective is still being cleared away
         if not trainer.is_global_zero:
             return
         try:

@@ -1,6 +1,7 @@
 """The entry point. Commands that need no model answer without importing torch."""
 
 import argparse
+import atexit
 import gc
 import inspect
 import os
@@ -30,12 +31,14 @@ def main() -> None:
     parent = os.getppid()
     try:
         if sys.argv[1:2] and sys.argv[1] in WITH_A_CONFIG:
+            finished: list[Any] = []
+            atexit.register(_skip_shutdown, finished)  # before the imports, so that it runs after their handlers
             gc.disable()  # the imports make millions of objects that all stay, so collecting takes a second for nothing
             from rlmodules import cli
 
             gc.freeze()
             gc.enable()
-            cli.run()
+            finished.append(cli.run().trainer)
         else:
             options = vars(_parser().parse_args(sys.argv[1:] or ["--help"]))
             options.pop("function")(**options)
@@ -43,6 +46,17 @@ def main() -> None:
         if not _said_by_first_rank(parent):
             print(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, RunError) else 2)
+
+
+def _skip_shutdown(finished: list[Any]) -> None:
+    """A thread of gloo may still want the GIL, and aborts a finished rank if the interpreter is shutting down.
+
+    The first rank shuts down as usual: it has files to write after the last collective, and may hold some open.
+    """
+    if any(trainer and not trainer.is_global_zero for trainer in finished):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
 
 
 def _said_by_first_rank(parent: int) -> bool:
