@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from rlmodules.errors import ConfigError, require
 from rlmodules.policy.loading import Pretrained
+from rlmodules.policy.overrides import override_forward
 
 TRAINED, FROZEN = "default", "reference"
 
@@ -57,9 +57,20 @@ def add_adapter(model: Any, lora: LoRA, pretrained: Pretrained) -> Any:
     """Adapt `model` in place, and return peft's wrapper around it."""
     adapted = _new_adapter(model, lora) if pretrained.adapter_config is None else _saved_adapter(model, pretrained)
     for layer in model.modules():
-        if hasattr(layer, "cast_input_dtype_enabled"):  # autocast would only cast each input back
-            layer.cast_input_dtype_enabled = False
+        if hasattr(layer, "lora_A") and type(layer).__name__ in ("Linear", "Linear4bit") and not layer.lora_variant:
+            override_forward(layer, _forward)
     return adapted
+
+
+def _forward(layer: Any, x: Tensor) -> Tensor:
+    """In place of peft's, which scales the wide result, and computes an adapter whose scale is 0.
+
+    The base comes last, so that recomputation can stop before its matmul.
+    """
+    if layer.disable_adapters or layer.merged:
+        return layer.stock_forward(x)
+    updates = [layer.lora_B[name](layer.lora_A[name](x) * scale) for name, scale in layer.scaling.items() if scale]
+    return sum(updates, layer.base_layer(x))
 
 
 def _new_adapter(model: Any, lora: LoRA) -> Any:
@@ -109,36 +120,15 @@ def merge_saved_adapter(model: Any, name: str) -> Any:
     return adapted.merge_and_unload().requires_grad_(True)
 
 
-def fold_adapters(model: Any, dtype: torch.dtype) -> None:
-    """Replace peft's linear layers in a frozen copy, where their bookkeeping would cost more than their matmuls."""
+def merge_adapters(model: Any) -> None:
+    """Add the trained adapter to the linear weights of a frozen fp32 copy. 16 bits would round a young one away."""
     from peft.tuners import lora
 
     for name, layer in list(model.named_modules()):
-        if not (isinstance(layer, lora.LoraLayer) and TRAINED in layer.lora_A):
-            continue
-        base: Any = layer.get_base_layer()
-        if type(layer) is lora.Linear and dtype == torch.float32:  # 16 bits would round a young adapter away
+        if isinstance(layer, lora.Linear) and TRAINED in layer.lora_A:
+            base: Any = layer.get_base_layer()
             base.weight = nn.Parameter(base.weight + layer.get_delta_weight(TRAINED), requires_grad=False)
             model.set_submodule(name, base)
-        elif type(layer).__name__ in ("Linear", "Linear4bit"):
-            model.set_submodule(name, _Adapted(layer, dtype))
-
-
-class _Adapted(nn.Module):
-    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.base, self.scale = layer.get_base_layer(), layer.scaling[TRAINED]
-        self.down, self.up = (part[TRAINED].weight.to(dtype).T for part in (layer.lora_A, layer.lora_B))
-
-    @property
-    def weight(self) -> Tensor:
-        """Some models read its dtype."""
-        return self.base.weight
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.down.dtype)
-        y = self.base(x)
-        return torch.addmm(y.flatten(0, -2), x.flatten(0, -2) @ self.down, self.up, alpha=self.scale).view_as(y)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,25 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from rlmodules.policy.blocks import Block, CPUAttention, fused_attention
 from rlmodules.policy.tree import Tree
 
 ATTENTION = "rlmodules"
-MAX_BLOCKS = 16  # each block keeps its own copy of the keys that it sees
+MAX_BLOCKS = 16  # each block takes its own copy of the keys that it sees
+ALIGNMENT = 16  # of the keys of a block, since oneDNN compiles a kernel for each shape
 MIN_BLOCK = {"cpu": 128, "cuda": 1024}
+KERNELS: dict[str, Callable[..., Tensor]] = {"cpu": CPUAttention.apply, "cuda": fused_attention}
 
 
 class Layout(ABC):
     """Decides which tokens of a flat forward pass see which."""
 
+    rotations: Sequence[tuple[Tensor, Tensor]] = ()
+    """The rotary tables of its queries and keys, which lean layers keep here."""
+
     @abstractmethod
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
-        """Takes [heads or kv heads, tokens, head size], the query already scaled. Gives [tokens, heads, head size]."""
+        """Takes and gives [tokens, heads or kv heads, head size]. The query is already scaled."""
 
     def hidden_states(self, model: Any, token_ids: Tensor, positions: Tensor) -> Tensor:
         """Run `model`'s decoder on flat tokens. [tokens, hidden size]"""
@@ -53,9 +60,8 @@ def _attention(
         if kwargs.get(feature) is not None:
             raise NotImplementedError(f"its attention uses {feature}")
     scale = kwargs.get("scaling") or query.shape[-1] ** -0.5
-    output = layout.attend(
-        module, query.squeeze(0) * scale, key.squeeze(0), value.squeeze(0), kwargs.get("sliding_window")
-    )
+    query, key, value = (x.squeeze(0).transpose(0, 1) for x in (query, key, value))
+    output = layout.attend(module, query * scale, key, value, kwargs.get("sliding_window"))
     return output.to(value.dtype)[None], None
 
 
@@ -69,17 +75,17 @@ class TreeLayout(Layout):
     def __init__(self, tree: Tree, device: torch.device) -> None:
         self.tree, self.device = tree, device
         self.block = max(MIN_BLOCK[device.type], math.ceil(len(tree.ends) / MAX_BLOCKS))
-        self._plans: dict[int | None, tuple[Tensor, list[Tensor]]] = {}
+        self._plans: dict[int | None, list[Block]] = {}
 
     def run(self, model: Any) -> Tensor:
         token_ids, positions = (torch.from_numpy(a).to(self.device) for a in (self.tree.token_ids, self.tree.positions))
         return self.hidden_states(model, token_ids, positions)
 
-    def _plan(self, window: int | None, repeats: int, dtype: torch.dtype) -> tuple[Tensor, list[Tensor]]:
-        """The keys of all blocks, end to end, and each block's additive mask. Layers share them."""
+    def _plan(self, window: int | None, repeats: int, dtype: torch.dtype) -> list[Block]:
+        """Layers share it."""
         if window not in self._plans:
             ends, positions = self.tree.ends, self.tree.positions
-            keys, masks = [], []
+            self._plans[window] = []
             for start in range(0, len(ends), self.block):
                 q = np.arange(start, min(start + self.block, len(ends)))[:, None]
                 k = np.flatnonzero(ends[: start + self.block] > start)
@@ -87,22 +93,13 @@ class TreeLayout(Layout):
                 if window:
                     sees &= positions[q] - positions[k] < window
                 seen = sees.any(axis=0)
-                keys.append(k[seen])
-                mask = torch.from_numpy(np.ascontiguousarray(sees[:, seen])).to(self.device)
-                masks.append(torch.where(mask, 0.0, -math.inf).to(dtype).repeat(repeats, 1))
-            self._plans[window] = torch.from_numpy(np.concatenate(keys)).to(self.device), masks
+                unseen = 0, -seen.sum() % ALIGNMENT
+                keys = torch.from_numpy(np.pad(k[seen], unseen)).to(self.device)
+                mask = torch.from_numpy(np.pad(sees.compress(seen, axis=1), ((0, 0), unseen))).to(self.device)
+                mask = torch.where(mask, 0.0, -math.inf).to(dtype).repeat_interleave(repeats, dim=0)
+                self._plans[window].append(Block(slice(start * repeats, start * repeats + len(mask)), keys, mask))
         return self._plans[window]
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
-        heads, kv_heads, dtype = len(query), len(key), value.dtype
-        index, masks = self._plan(window, heads // kv_heads, dtype)
-        sizes = [mask.shape[1] for mask in masks]
-        keys, values = (x.to(dtype).transpose(0, 1).index_select(0, index).split(sizes) for x in (key, value))
-        outputs = []
-        for q, k, v, mask in zip(query.to(dtype).split(self.block, dim=1), keys, values, masks, strict=True):
-            # Query heads that share a key head become more rows, so keys are not repeated.
-            output = nn.functional.scaled_dot_product_attention(
-                q.reshape(1, kv_heads, -1, q.shape[-1]), k.transpose(0, 1)[None], v.transpose(0, 1)[None], mask, scale=1
-            )
-            outputs.append(output.reshape(heads, q.shape[1], -1).transpose(0, 1))
-        return torch.cat(outputs)
+        blocks = self._plan(window, query.shape[1] // key.shape[1], value.dtype)
+        return KERNELS[self.device.type](query, key, value, blocks)

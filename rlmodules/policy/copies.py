@@ -95,7 +95,12 @@ def prepare_for_decoding(model: Any, dtype: torch.dtype) -> None:
     head.weight = _parameter(head.weight.to(dtype))
     x86 = head.weight.is_cpu and platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
     if x86 and (dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())):
-        for name in [
-            name for name, module in model.named_modules() if type(module) is nn.Linear and "lora_" not in name
-        ]:
-            model.set_submodule(name, PackedLinear(model.get_submodule(name), dtype))
+        _pack(model, dtype)
+
+
+def _pack(parent: nn.Module, dtype: torch.dtype) -> None:
+    for name, child in list(parent.named_children()):
+        if type(child) is nn.Linear:
+            parent.add_module(name, PackedLinear(child, dtype))
+        elif hasattr(child, "stock_forward") or not hasattr(child, "lora_A"):  # peft's own layers read their weights
+            _pack(child, dtype)

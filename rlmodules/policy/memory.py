@@ -11,9 +11,9 @@ import torch
 from rlmodules.errors import RunError
 
 # oneDNN and torch each keep the kernels of 1,024 matmul shapes, at about 1 MB a shape. Ours change with every pack,
-# so a run's memory would grow by a gigabyte over its first 200 steps. One pass needs far fewer.
+# so a run's memory would grow by a gigabyte over its first 200 steps. One pass needs up to 100.
 for _cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
-    os.environ.setdefault(_cache, "96")
+    os.environ.setdefault(_cache, "128")
 
 
 def keep_freed_memory() -> None:

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from rlmodules.episodes import Episode
-from rlmodules.policy.adapters import LoRA, add_adapter, fold_adapters, merge_saved_adapter, starting_adapter
+from rlmodules.policy.adapters import LoRA, add_adapter, merge_adapters, merge_saved_adapter, starting_adapter
 from rlmodules.policy.choice import Chooser
 from rlmodules.policy.copies import Template, lower_frozen_weights, prepare_for_decoding
+from rlmodules.policy.layers import has_lean_layers
 from rlmodules.policy.loading import Pretrained, Quantization
 from rlmodules.policy.passes import TOKENS_PER_PACK, LogprobPass, Pack, StockPass, TreePass
 from rlmodules.policy.probe import enable_fast_path
@@ -53,7 +54,7 @@ class Policy(nn.Module):
         self.template = Template(model)
         if gradient_checkpointing:
             recompute_layers(model)
-        elif torch.device(device).type == "cpu" and not quantization and not self.stock_reason:
+        elif torch.device(device).type == "cpu" and not (quantization or self.stock_reason or has_lean_layers(model)):
             recompute_cheap_operations(model)
         lower_frozen_weights(model, dtype)
 
@@ -95,8 +96,8 @@ class Policy(nn.Module):
     def sampling_copy(self) -> Any:
         """The current weights, whole and frozen. Under FSDP all ranks must call this."""
         model = self.template.fill(self.dtype)
-        if self.peft:
-            fold_adapters(model, self.dtype)
+        if self.peft and self.dtype == torch.float32:
+            merge_adapters(model)
         if not self.stock_reason:
             prepare_for_decoding(model, self.dtype)
         return model

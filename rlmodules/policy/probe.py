@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from rlmodules.policy.attention import ATTENTION, TreeLayout
-from rlmodules.policy.cache import Cache, Extension, Prefill
+from rlmodules.policy.cache import Cache, Prefill
+from rlmodules.policy.extension import Extension
+from rlmodules.policy.layers import has_lean_layers, use_lean_layers
 from rlmodules.policy.tree import Tree
 
 SEQUENCES = [[5, 9, 7, 11, 13, 6], [5, 9, 12, 8, 10, 14]]
@@ -29,6 +31,8 @@ def enable_fast_path(model: Any) -> str | None:
         token_ids = torch.tensor(SEQUENCES, device=head.weight.device)
         expected = model(input_ids=token_ids, use_cache=False).logits
         model.set_attn_implementation(ATTENTION)
+        if has_lean_layers(model):
+            use_lean_layers(model)
         try:
             reason = _compare(model, token_ids, expected, window)
         except Exception as error:  # an architecture can break on a flat batch in any way

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
-from rlmodules.policy.cache import Cache, Extension, Prefill
+from rlmodules.policy.cache import Cache, Prefill
 from rlmodules.policy.choice import Chooser, Draft
+from rlmodules.policy.extension import Extension
 from rlmodules.policy.precision import autocast
 from rlmodules.policy.static import StaticStep
 from rlmodules.policy.tree import split_into_trees

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlmodules.policy.cache import Cache, Extension
+from rlmodules.policy.cache import Cache
+from rlmodules.policy.extension import Extension, Grid
 from rlmodules.policy.transfers import upload
 
 MIN_KEYS = 256  # a graph attends over this many of each episode's own tokens, or twice as many, and so on
@@ -20,8 +21,9 @@ class StaticStep:
 
     def __init__(self, model: Any, cache: Cache) -> None:
         self.model, self.cache = model, cache
-        self.slots = torch.arange(len(cache.lengths), device=cache.device)
-        self.token_ids, self.positions = torch.zeros_like(self.slots), torch.zeros_like(self.slots)
+        slots = np.arange(len(cache.lengths))
+        self.grid = Grid(cache, slots, np.ones_like(slots))
+        self.token_ids, self.positions = torch.zeros(2, len(slots), dtype=torch.long, device=cache.device)
         self.replays: dict[int, Callable[[], Tensor]] = {}
 
     def __call__(self, slots: np.ndarray, token_ids: Tensor) -> Tensor:
@@ -36,7 +38,7 @@ class StaticStep:
         return self.replays[keys]()
 
     def _forward(self, keys: int) -> Tensor:
-        layout = Extension(self.cache, self.slots, torch.zeros_like(self.slots), self.positions, 1, keys)
+        layout = Extension(self.cache, self.grid, self.positions, keys)
         return layout.hidden_states(self.model, self.token_ids, self.positions)
 
 

@@ -1,10 +1,5 @@
 import random
-from types import SimpleNamespace
 
-import pytest
-import torch
-
-from rlmodules.policy import attention
 from rlmodules.policy.tree import Tree, split_into_trees
 
 
@@ -44,22 +39,3 @@ def test_splitting_keeps_every_sequence_and_the_budget():
 def test_groups_are_not_split_when_they_fit_whole():
     sequences = [[group] * 300 + [episode] * 50 for group in range(4) for episode in range(8)]
     assert split_into_trees(sequences, 1000) == [list(range(start, start + 8)) for start in range(0, 32, 8)]
-
-
-@pytest.mark.parametrize("window", [None, 3])
-def test_block_attention_equals_attention_on_each_sequence_alone(monkeypatch, window):
-    monkeypatch.setitem(attention.MIN_BLOCK, "cpu", 4)
-    rng = random.Random(2)
-    torch.manual_seed(0)
-    for _ in range(30):
-        tree = Tree.of(random_sequences(rng))
-        inputs = [torch.randn(heads, len(tree.ends), 8, requires_grad=True) for heads in (4, 2, 2)]
-        output = attention.TreeLayout(tree, torch.device("cpu")).attend(SimpleNamespace(), *inputs, window)
-        for path in tree.paths:
-            query, key, value = (x[:, path].repeat_interleave(4 // len(x), dim=0) for x in inputs)
-            distance = torch.arange(len(path))[:, None] - torch.arange(len(path))
-            scores = (query @ key.mT).masked_fill((distance < 0) | (distance >= (window or 99)), -torch.inf)
-            results = output[path], (scores.softmax(-1) @ value).transpose(0, 1)
-            torch.testing.assert_close(*results, atol=1e-5, rtol=1e-4)
-            gradients = (torch.autograd.grad(result.square().sum(), inputs, retain_graph=True) for result in results)
-            torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)

@@ -1,0 +1,100 @@
+"""The decoder layer of the Llama family, with fewer passes over memory and fewer activations kept.
+
+It runs only under a `Layout`, on the model's own modules and weights. Any other call gets transformers' layer.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from rlmodules.policy.attention import Layout
+from rlmodules.policy.overrides import override_forward
+
+FAMILY = "llama", "mistral", "qwen2", "qwen3"
+
+
+def has_lean_layers(model: Any) -> bool:
+    return model.config.model_type in FAMILY
+
+
+def use_lean_layers(model: Any) -> None:
+    for layer in model.base_model.layers:
+        override_forward(layer, _forward)
+
+
+def _forward(layer: Any, hidden: Tensor, *args: Any, layout: Layout | None = None, **kwargs: Any) -> Tensor:
+    if layout is None:
+        return layer.stock_forward(hidden, *args, **kwargs)
+    device = hidden.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
+    hidden = hidden.squeeze(0)
+    x = _normalise(hidden, layer.input_layernorm).to(dtype)
+    hidden = hidden + _attention(layer.self_attn, x, layout, *kwargs["position_embeddings"])
+    x = _normalise(hidden, layer.post_attention_layernorm).to(dtype)
+    return (hidden + _mlp(layer.mlp, x))[None]
+
+
+def _attention(module: Any, x: Tensor, layout: Layout, cos: Tensor, sin: Tensor) -> Tensor:
+    query, key, value = (
+        linear(x).view(len(x), -1, module.head_dim) for linear in (module.q_proj, module.k_proj, module.v_proj)
+    )
+    if module.config.model_type == "qwen3":
+        query, key = _normalise(query, module.q_norm), _normalise(key, module.k_norm)
+    if not layout.rotations:  # all layers share them
+        first, second = sin.chunk(2, dim=-1)
+        cos, sin = cos.transpose(0, 1), torch.cat([-first, second], dim=-1).transpose(0, 1)
+        layout.rotations = [(cos * module.scaling, sin * module.scaling), (cos, sin)]
+    query, key = _rotate(query, *layout.rotations[0]), _rotate(key, *layout.rotations[1])
+    window = getattr(module.config if module.config.model_type == "mistral" else module, "sliding_window", None)
+    return module.o_proj(layout.attend(module, query, key, value, window).to(value.dtype).flatten(1))
+
+
+def _rotate(x: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
+    x = x.float()
+    return (x * cos).addcmul_(x.roll(x.shape[-1] // 2, dims=-1), signed_sin)
+
+
+def _mlp(module: Any, x: Tensor) -> Tensor:
+    def project(gate: Tensor, up: Tensor) -> Tensor:
+        return module.down_proj(module.act_fn(gate) * up)
+
+    halves = module.gate_proj(x), module.up_proj(x)
+    if not torch.is_grad_enabled():
+        return project(*halves)
+    # Recomputation stops at the inputs of the last matmul, so it halves the MLP's memory and repeats no matmul.
+    return checkpoint(project, *halves, use_reentrant=False, preserve_rng_state=False)
+
+
+def _normalise(x: Tensor, norm: Any) -> Tensor:
+    """RMSNorm in fp32. torch has a kernel for it only on a GPU."""
+    if not x.is_cpu:
+        return torch.rms_norm(x.float(), x.shape[-1:], norm.weight, norm.variance_epsilon)
+    if torch.is_grad_enabled():
+        return _RMSNorm.apply(x, norm.weight, norm.variance_epsilon)
+    return _rms_norm(x, norm.weight, norm.variance_epsilon)[0]
+
+
+def _rms_norm(x: Tensor, weight: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
+    scale = torch.full_like(length, epsilon).addcmul_(length, length, value=1 / x.shape[-1]).rsqrt_()
+    return (x * scale).mul_(weight), scale
+
+
+class _RMSNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        output, scale = _rms_norm(x, weight, epsilon)
+        ctx.save_for_backward(x, weight, scale)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        """LayerNorm's kernel at a mean of 0, without its gradient through the mean."""
+        x, weight, scale = ctx.saved_tensors
+        wanted = [True, ctx.needs_input_grad[1], False]
+        x_grad, weight_grad, _ = torch.ops.aten.native_layer_norm_backward(
+            grad, x.float(), weight.shape, torch.zeros_like(scale), scale, weight, None, wanted
+        )
+        return x_grad.add_((grad @ weight)[..., None] * scale, alpha=1 / len(weight)), weight_grad, None
