@@ -30,9 +30,9 @@ def _forward(layer: Any, hidden: Tensor, *args: Any, layout: Layout | None = Non
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
     hidden = hidden.squeeze(0)
-    x = _normalise(hidden, layer.input_layernorm).to(dtype)
+    x = _normalise(hidden, layer.input_layernorm, dtype)
     hidden = hidden + _attention(layer.self_attn, x, layout, *kwargs["position_embeddings"])
-    x = _normalise(hidden, layer.post_attention_layernorm).to(dtype)
+    x = _normalise(hidden, layer.post_attention_layernorm, dtype)
     return (hidden + _mlp(layer.mlp, x))[None]
 
 
@@ -41,7 +41,7 @@ def _attention(module: Any, x: Tensor, layout: Layout, cos: Tensor, sin: Tensor)
         linear(x).view(len(x), -1, module.head_dim) for linear in (module.q_proj, module.k_proj, module.v_proj)
     )
     if module.config.model_type == "qwen3":
-        query, key = _normalise(query, module.q_norm), _normalise(key, module.k_norm)
+        query, key = _normalise(query, module.q_norm, x.dtype), _normalise(key, module.k_norm, x.dtype)
     if not layout.rotations:  # all layers share them
         first, second = sin.chunk(2, dim=-1)
         cos, sin = cos.transpose(0, 1), torch.cat([-first, second], dim=-1).transpose(0, 1)
@@ -67,13 +67,13 @@ def _mlp(module: Any, x: Tensor) -> Tensor:
     return checkpoint(project, *halves, use_reentrant=False, preserve_rng_state=False)
 
 
-def _normalise(x: Tensor, norm: Any) -> Tensor:
-    """RMSNorm in fp32. torch has a kernel for it only on a GPU."""
+def _normalise(x: Tensor, norm: Any, dtype: torch.dtype) -> Tensor:
+    """RMSNorm in fp32, rounded to `dtype`. torch has a kernel for it only on a GPU."""
     if not x.is_cpu:
-        return torch.rms_norm(x.float(), x.shape[-1:], norm.weight, norm.variance_epsilon)
+        return torch.rms_norm(x.float(), x.shape[-1:], norm.weight, norm.variance_epsilon).to(dtype)
     if torch.is_grad_enabled():
-        return _RMSNorm.apply(x, norm.weight, norm.variance_epsilon)
-    return _rms_norm(x, norm.weight, norm.variance_epsilon)[0]
+        return _RMSNorm.apply(x, norm.weight, norm.variance_epsilon, dtype)
+    return _rms_norm(x, norm.weight, norm.variance_epsilon)[0].to(dtype)
 
 
 def _rms_norm(x: Tensor, weight: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
@@ -84,17 +84,18 @@ def _rms_norm(x: Tensor, weight: Tensor, epsilon: float) -> tuple[Tensor, Tensor
 
 class _RMSNorm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, epsilon: float, dtype: torch.dtype) -> Tensor:
         output, scale = _rms_norm(x, weight, epsilon)
-        ctx.save_for_backward(x, weight, scale)
-        return output
+        ctx.save_for_backward(x.to(dtype), weight, scale)
+        return output.to(dtype)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         """LayerNorm's kernel at a mean of 0, without its gradient through the mean."""
         x, weight, scale = ctx.saved_tensors
         wanted = [True, ctx.needs_input_grad[1], False]
         x_grad, weight_grad, _ = torch.ops.aten.native_layer_norm_backward(
-            grad, x.float(), weight.shape, torch.zeros_like(scale), scale, weight, None, wanted
+            grad, x, weight.shape, torch.zeros_like(scale), scale, weight, None, wanted
         )
-        return x_grad.add_((grad @ weight)[..., None] * scale, alpha=1 / len(weight)), weight_grad, None
+        mean = (grad @ weight.to(grad.dtype))[..., None] * scale / len(weight)
+        return x_grad.float().add_(mean), weight_grad, None, None

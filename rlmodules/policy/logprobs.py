@@ -1,6 +1,7 @@
-"""Log-probs from hidden states, a slice of the vocabulary at a time, so that the full logits never exist.
+"""Log-probs from hidden states, a slice of the vocabulary at a time, so that memory stays bounded.
 
-Slicing the vocabulary, and not the tokens, writes each row of the output layer's gradient once.
+Slicing the vocabulary, and not the tokens, writes each row of the output layer's gradient once. Until then, that
+row's memory holds as many of its logits as fit, which the backward pass need not compute again.
 """
 
 import math
@@ -33,11 +34,27 @@ def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: to
 
     The second result is the entropy of each target's distribution, or 0 unless `targets.with_entropy`.
     """
+    # A frozen layer has no gradient to lend its memory, and a GPU has none to spare.
+    keep = torch.is_grad_enabled() and (weight.requires_grad or weight.is_cpu)
     with torch.autocast(hidden.device.type, enabled=False):
-        return _Logprobs.apply(hidden.to(dtype), weight, targets)
+        return _Logprobs.apply(hidden.to(dtype), weight, targets, weight.new_empty(weight.shape) if keep else None)
 
 
-def _chunks(hidden: Tensor, weight: Tensor, targets: Targets) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
+def _logits(hidden: Tensor, part: Tensor, memory: Tensor | None, filled: bool) -> Tensor:
+    """Fills `memory`, a slice of the gradient's, with the first rows' logits, or else reads them from it."""
+    if memory is None:
+        return hidden @ part.T
+    kept = memory.view(hidden.dtype).view(-1, len(part))[: len(hidden)]
+    if filled:
+        return torch.cat([kept, hidden[len(kept) :] @ part.T])
+    logits = hidden @ part.T
+    kept.copy_(logits[: len(kept)])
+    return logits
+
+
+def _chunks(
+    hidden: Tensor, weight: Tensor, targets: Targets, memory: Tensor | None, filled: bool
+) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
     """Per slice of the vocabulary: the slice, its weights, its fp32 scores, and which targets lie in it."""
     width = max(CHUNK_LOGITS[hidden.device.type] // len(hidden) // 64, 1) * 64
     count = math.ceil(len(weight) / width)
@@ -50,7 +67,7 @@ def _chunks(hidden: Tensor, weight: Tensor, targets: Targets) -> Iterator[tuple[
     for chunk, members in enumerate(by_chunk(targets.token_ids)):
         span = slice(chunk * width, (chunk + 1) * width)
         part = weight[span].to(hidden.dtype)
-        scores = (hidden @ part.T).float()
+        scores = _logits(hidden, part, None if memory is None else memory[span], filled).float()
         if bias and len(entries := biased[chunk]):
             scores[bias.rows[entries], bias.token_ids[entries] - span.start] += bias.values[entries]
         yield span, part, scores if targets.temperature == 1 else scores.div_(targets.temperature), members
@@ -58,11 +75,13 @@ def _chunks(hidden: Tensor, weight: Tensor, targets: Targets) -> Iterator[tuple[
 
 class _Logprobs(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
+    def forward(
+        ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets, memory: Tensor | None
+    ) -> tuple[Tensor, ...]:
         picked = hidden.new_empty(len(targets.rows), dtype=torch.float32)
         normaliser = hidden.new_full((len(hidden),), LOWEST, dtype=torch.float32)
         entropy = torch.zeros_like(normaliser)
-        for span, _, scores, members in _chunks(hidden, weight, targets):
+        for span, _, scores, members in _chunks(hidden, weight, targets, memory, filled=False):
             picked[members] = scores[targets.rows[members], targets.token_ids[members] - span.start]
             peak = scores.amax(dim=-1).clamp(min=LOWEST)  # a slice may be banned whole
             scores.sub_(peak[:, None])
@@ -74,20 +93,20 @@ class _Logprobs(torch.autograd.Function):
                 within = scores.clamp_(min=LOWEST).mul_(odds).sum(dim=-1)
                 entropy = old.exp() * (entropy - old) - new.exp() * (within + new * mass)
         ctx.save_for_backward(hidden, weight, normaliser, entropy)
-        ctx.targets = targets
+        ctx.targets, ctx.memory = targets, memory
         return picked - normaliser[targets.rows], entropy[targets.rows]
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor, entropy_grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
+    def backward(ctx: Any, grad: Tensor, entropy_grad: Tensor) -> tuple[Tensor | None, ...]:
         hidden, weight, normaliser, entropy = ctx.saved_tensors
-        targets = ctx.targets
+        targets, memory, ctx.memory = ctx.targets, ctx.memory, None  # it serves one backward pass
         grad = grad / targets.temperature
         row_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, grad)
         spread_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, entropy_grad / targets.temperature)
         hidden_grad = torch.zeros_like(hidden, dtype=torch.float32)
-        weight_grad = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
+        weight_grad = (torch.empty_like(weight) if memory is None else memory) if ctx.needs_input_grad[1] else None
         with torch.autocast(hidden.device.type, enabled=False):
-            for span, part, scores, members in _chunks(hidden, weight, targets):
+            for span, part, scores, members in _chunks(hidden, weight, targets, memory, filled=True):
                 # d log p(y) / d scores = onehot(y) - p, and d entropy / d scores = -p (log p + entropy)
                 factor = row_grad[:, None]
                 scores.sub_(normaliser[:, None])
@@ -100,4 +119,4 @@ class _Logprobs(torch.autograd.Function):
                 hidden_grad += scores_grad @ part
                 if weight_grad is not None:
                     weight_grad[span] = scores_grad.T @ hidden
-        return hidden_grad, weight_grad, None
+        return hidden_grad, weight_grad, None, None

@@ -9,11 +9,12 @@ from rlmodules.policy.bias import SparseBias
 from rlmodules.policy.logprobs import Targets, chunked_logprobs
 
 
+@pytest.mark.parametrize("size", [8, 5], ids=["all logits kept", "some kept"])
 @pytest.mark.parametrize("with_entropy", [False, True])
-def test_values_and_gradients_equal_log_softmax(monkeypatch, with_entropy):
+def test_values_and_gradients_equal_log_softmax(monkeypatch, with_entropy, size):
     monkeypatch.setitem(logprobs.CHUNK_LOGITS, "cpu", 64 * 6)
     torch.manual_seed(0)
-    hidden, weight = torch.randn(6, 8, requires_grad=True), torch.randn(200, 8, requires_grad=True)
+    hidden, weight = torch.randn(6, size, requires_grad=True), torch.randn(200, size, requires_grad=True)
     rows, token_ids = torch.tensor([0, 1, 1, 1, 2, 5]), torch.tensor([70, 3, 199, 199, 64, 63])
     biases = [dict.fromkeys(range(64), -math.inf), {199: 2.0, 5: -math.inf}, None, None, None, {0: 1.0}]
     dense = torch.tensor([[(bias or {}).get(token, 0.0) for token in range(200)] for bias in biases])
@@ -24,9 +25,19 @@ def test_values_and_gradients_equal_log_softmax(monkeypatch, with_entropy):
     expected = scores.log_softmax(-1)[rows, token_ids], entropies[rows] * with_entropy
     torch.testing.assert_close(ours, expected)
     upstream = torch.randn(6), torch.randn(6)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(result, (hidden, weight), upstream) for result in (ours, expected))
+    gradient, *passes = (
+        torch.autograd.grad(result, (hidden, weight), upstream, retain_graph=True) for result in (expected, ours, ours)
     )
+    torch.testing.assert_close(passes, [gradient, gradient])
+
+
+@pytest.mark.parametrize("rows", [5, 40])
+def test_bf16_logits_that_are_kept_give_the_gradient_of_those_computed_again(rows):
+    torch.manual_seed(0)
+    inputs = torch.randn(rows, 8, requires_grad=True), torch.randn(200, 8, requires_grad=True)
+    targets = Targets(torch.arange(rows), torch.randint(200, (rows,)), None, 0.7)
+    loss = chunked_logprobs(*inputs, targets, torch.bfloat16)[0].sum()
+    torch.testing.assert_close(*(torch.autograd.grad(loss, inputs, retain_graph=True) for _ in range(2)))
 
 
 @pytest.mark.parametrize("with_entropy", [False, True])
