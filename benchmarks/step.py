@@ -20,7 +20,7 @@ from benchmarks import limits
 from benchmarks.shapes import SHAPES, save_random
 from benchmarks.trainers import Result, TRLSettings, run_ours, run_trl
 from benchmarks.workload import WORKLOADS, Workload
-from rlmodules.errors import unknown
+from rlmodules.errors import ConfigError, require_known
 from rlmodules.policy.precision import best_precision
 
 T = TypeVar("T")
@@ -135,8 +135,7 @@ def main(
         flags: More flags for our `fit`. Without them it runs on its defaults.
         alone: Time only our step.
     """
-    for name in set(workloads or ()) - WORKLOADS.keys():
-        raise SystemExit(unknown("workload", name, WORKLOADS))
+    require_known("workload", workloads or (), WORKLOADS)
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} CPU threads"
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "trl"))
     print(f"{device} ({platform.machine()}), {packages}")
@@ -153,4 +152,7 @@ def main(
 
 
 if __name__ == "__main__":
-    auto_cli(main, as_positional=False)
+    try:
+        auto_cli(main, as_positional=False)
+    except ConfigError as error:
+        raise SystemExit(error) from None

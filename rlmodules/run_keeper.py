@@ -2,7 +2,6 @@
 
 import fcntl
 import signal
-from contextlib import suppress
 from typing import Any, TextIO
 
 import yaml
@@ -34,11 +33,12 @@ class RunKeeper(Callback):
         if self.lock is None:
             self.run.folder.mkdir(parents=True, exist_ok=True)
             self.lock = (self.run.folder / LOCK).open("a")
-            with suppress(OSError):  # some clusters' file systems have no locks
-                try:
-                    fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError as error:
-                    raise ConfigError(f"Another process is training in '{self.run.folder}'.") from error
+            try:
+                fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise ConfigError(f"Another process is training in '{self.run.folder}'.") from error
+            except OSError:  # some clusters' file systems have no locks
+                return
 
     def teardown(self, *args: Any, **kwargs: Any) -> None:
         if self.lock:

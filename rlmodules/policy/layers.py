@@ -3,16 +3,18 @@
 It runs only under a `Layout`, on the model's own modules and weights. Any other call gets transformers' layer.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from rlmodules.policy.attention import Layout
 from rlmodules.policy.overrides import override_forward
 
 FAMILY = "llama", "mistral", "qwen2", "qwen3"
+ATTENTION_INPUTS, MLP_INPUTS = ("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj")
 
 
 def has_lean_layers(model: Any) -> bool:
@@ -22,6 +24,25 @@ def has_lean_layers(model: Any) -> bool:
 def use_lean_layers(model: Any) -> None:
     for layer in model.base_model.layers:
         override_forward(layer, _forward)
+
+
+def join_projections(model: Any) -> None:
+    """In a sampling copy, make one matmul of those that read the same input. The copy then needs a `Layout`."""
+    for layer in model.base_model.layers:
+        for module, names in (layer.self_attn, ATTENTION_INPUTS), (layer.mlp, MLP_INPUTS):
+            parts = [getattr(module, name) for name in names]
+            if all(type(part) is nn.Linear for part in parts):
+                module.joined, module.widths = parts[0], [part.out_features for part in parts]
+                for key, _ in list(parts[0].named_parameters()):
+                    setattr(module.joined, key, nn.Parameter(torch.cat([getattr(p, key) for p in parts]), False))
+                for name in names:
+                    delattr(module, name)
+
+
+def _project(module: Any, names: Sequence[str], x: Tensor) -> Sequence[Tensor]:
+    if hasattr(module, "joined"):
+        return module.joined(x).split_with_sizes(module.widths, dim=-1)
+    return [getattr(module, name)(x) for name in names]
 
 
 def _forward(layer: Any, hidden: Tensor, *args: Any, layout: Layout | None = None, **kwargs: Any) -> Tensor:
@@ -37,9 +58,7 @@ def _forward(layer: Any, hidden: Tensor, *args: Any, layout: Layout | None = Non
 
 
 def _attention(module: Any, x: Tensor, layout: Layout, cos: Tensor, sin: Tensor) -> Tensor:
-    query, key, value = (
-        linear(x).view(len(x), -1, module.head_dim) for linear in (module.q_proj, module.k_proj, module.v_proj)
-    )
+    query, key, value = (y.view(len(x), -1, module.head_dim) for y in _project(module, ATTENTION_INPUTS, x))
     if module.config.model_type == "qwen3":
         query, key = _normalise(query, module.q_norm, x.dtype), _normalise(key, module.k_norm, x.dtype)
     if not layout.rotations:  # all layers share them
@@ -57,14 +76,14 @@ def _rotate(x: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
 
 
 def _mlp(module: Any, x: Tensor) -> Tensor:
-    def project(gate: Tensor, up: Tensor) -> Tensor:
+    def finish(gate: Tensor, up: Tensor) -> Tensor:
         return module.down_proj(module.act_fn(gate) * up)
 
-    halves = module.gate_proj(x), module.up_proj(x)
+    halves = _project(module, MLP_INPUTS, x)
     if not torch.is_grad_enabled():
-        return project(*halves)
+        return finish(*halves)
     # Recomputation stops at the inputs of the last matmul, so it halves the MLP's memory and repeats no matmul.
-    return checkpoint(project, *halves, use_reentrant=False, preserve_rng_state=False)
+    return checkpoint(finish, *halves, use_reentrant=False, preserve_rng_state=False)
 
 
 def _normalise(x: Tensor, norm: Any, dtype: torch.dtype) -> Tensor:

@@ -44,7 +44,8 @@ class Source(ABC):
     @classmethod
     def covers(cls, test_level: dict[str, Any], level: dict[str, Any]) -> bool:
         """Whether a test level holds all of a level, which then must not be trained on."""
-        return cls.default_options() | test_level == cls.default_options() | level
+        defaults = cls.default_options()
+        return defaults | test_level == defaults | level
 
     @classmethod
     def default_options(cls) -> dict[str, Any]:

@@ -22,8 +22,9 @@ def held_for_backward(policy):
     return sum(event.self_cpu_memory_usage for event in profile.events()), naive.gradient(policy.model, loss)
 
 
-def test_recomputing_saves_memory_and_keeps_the_gradient(tmp_path):
-    pretrained = Pretrained(tiny.save(tmp_path, num_hidden_layers=16))
+@pytest.mark.parametrize("architecture", ["llama", "phi3"])
+def test_recomputing_saves_memory_and_keeps_the_gradient(tmp_path, architecture):
+    pretrained = Pretrained(tiny.save(tmp_path, architecture, num_hidden_layers=16))
     plain, expected = held_for_backward(Policy(pretrained, fast_path=False))
     for fast_path, checkpointing, share in (True, False, 0.7), (True, True, 0.2), (False, True, 0.2):
         policy = Policy(pretrained, gradient_checkpointing=checkpointing, fast_path=fast_path).eval()
