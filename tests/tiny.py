@@ -42,6 +42,9 @@ FAST = {
     "gemma3_text": GROUPED | {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]},
     "olmo": GROUPED | {"clip_qkv": 1.0},  # changes a matmul's result in place
     "phi3": SMALL | {"num_key_value_heads": 2},
+    "deepseek_v3": SMALL  # values are smaller than keys
+    | {"num_key_value_heads": 4, "q_lora_rank": 8, "kv_lora_rank": 8, "first_k_dense_replace": 2}
+    | {"qk_nope_head_dim": 8, "qk_rope_head_dim": 4, "v_head_dim": 8, "max_position_embeddings": 512},
     "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 512},  # absolute positions, and dropout 0.1
 }
 STOCK = {

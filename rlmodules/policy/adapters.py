@@ -62,14 +62,20 @@ def add_adapter(model: Any, lora: LoRA, pretrained: Pretrained) -> Any:
     return adapted
 
 
-def _forward(layer: Any, x: Tensor) -> Tensor:
+def reads_linear_weights(module: nn.Module) -> bool:
+    """Whether this is a layer that still has peft's `forward`, which may read its children's weights."""
+    return hasattr(module, "lora_A") and not hasattr(module, "stock_forward")
+
+
+def _forward(layer: Any, x: Tensor, **kwargs: Any) -> Tensor:
     """In place of peft's, which scales the wide result, and computes an adapter whose scale is 0.
 
     The base comes last, so that recomputation can stop before its matmul.
     """
-    if layer.disable_adapters or layer.merged:
-        return layer.stock_forward(x)
-    updates = [layer.lora_B[name](layer.lora_A[name](x) * scale) for name, scale in layer.scaling.items() if scale]
+    if kwargs or layer.disable_adapters or layer.merged:
+        return layer.stock_forward(x, **kwargs)
+    names = [name for name in layer.active_adapters if layer.scaling.get(name)]
+    updates = [layer.lora_B[name](layer.lora_A[name](x) * layer.scaling[name]) for name in names]
     return sum(updates, layer.base_layer(x))
 
 

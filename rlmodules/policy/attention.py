@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,15 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from rlmodules.policy.blocks import Block, CPUAttention, fused_attention
+from rlmodules.policy.blocks import Block, cpu_attention, fused_attention
+from rlmodules.policy.precision import matmul_dtype
 from rlmodules.policy.tree import Tree
 
 ATTENTION = "rlmodules"
 MAX_BLOCKS = 16  # each block takes its own copy of the keys that it sees
 ALIGNMENT = 16  # of the keys of a block, since oneDNN compiles a kernel for each shape
 MIN_BLOCK = {"cpu": 128, "cuda": 1024}
-KERNELS: dict[str, Callable[..., Tensor]] = {"cpu": CPUAttention.apply, "cuda": fused_attention}
+KERNELS = {"cpu": cpu_attention, "cuda": fused_attention}
 
 
 class Layout(ABC):
@@ -101,5 +102,6 @@ class TreeLayout(Layout):
         return self._plans[window]
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
+        value = value.to(matmul_dtype(value))  # a 4-bit layer gives fp32 under autocast
         blocks = self._plan(window, query.shape[1] // key.shape[1], value.dtype)
         return KERNELS[self.device.type](query, key, value, blocks)

@@ -38,8 +38,13 @@ def fused_attention(query: Tensor, key: Tensor, value: Tensor, blocks: list[Bloc
     return _as_tokens(torch.cat(outputs, dim=2)[0], len(query))
 
 
-class CPUAttention(torch.autograd.Function):
-    """torch's kernel forwards. Its backward pass has no bf16 matmuls on some CPUs, and keeps each block's keys."""
+def cpu_attention(query: Tensor, key: Tensor, value: Tensor, blocks: list[Block]) -> Tensor:
+    kernel = _CPUAttention.apply if key.shape == value.shape else fused_attention  # latent attention's sizes differ
+    return kernel(query, key, value, blocks)
+
+
+class _CPUAttention(torch.autograd.Function):
+    """torch's kernel for the forward pass only. Its backward pass is slower, and keeps each block's keys."""
 
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, blocks: list[Block]) -> Tensor:
@@ -57,6 +62,7 @@ class CPUAttention(torch.autograd.Function):
         return output
 
     @staticmethod
+    @torch.autocast("cpu", enabled=False)
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         query, key, value, output, normaliser = ctx.saved_tensors
         # With p = exp(score - normaliser): d loss / d score = p * (grad . value - grad . output)
@@ -79,6 +85,7 @@ def _shifted(left: Tensor, right: Tensor, shift: Tensor) -> tuple[Tensor, Tensor
     """Two wider factors whose product is `left @ right.mT - shift[..., None]`.
 
     A matmul sums in fp32 and then rounds to 16 bits. Large scores survive that only if the shift is inside the sum.
+    Three 16-bit pieces hold an fp32 shift, and a fourth keeps the width even.
     """
     pieces = []
     for _ in range(4):

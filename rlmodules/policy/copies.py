@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 
+from rlmodules.policy.adapters import reads_linear_weights
+from rlmodules.policy.layers import has_lean_layers, join_projections
+
 
 def is_quantised(parameter: Tensor) -> bool:
     return not parameter.is_floating_point()
@@ -95,6 +98,8 @@ def prepare_for_decoding(model: Any, dtype: torch.dtype) -> None:
     head.weight = _parameter(head.weight.to(dtype))
     x86 = head.weight.is_cpu and platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
     if x86 and (dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())):
+        if has_lean_layers(model):  # only here, where packing copies every weight anyway
+            join_projections(model)
         _pack(model, dtype)
 
 
@@ -102,5 +107,5 @@ def _pack(parent: nn.Module, dtype: torch.dtype) -> None:
     for name, child in list(parent.named_children()):
         if type(child) is nn.Linear:
             parent.add_module(name, PackedLinear(child, dtype))
-        elif hasattr(child, "stock_forward") or not hasattr(child, "lora_A"):  # peft's own layers read their weights
+        elif not reads_linear_weights(child):
             _pack(child, dtype)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rlmodules.policy.attention import ALIGNMENT, Layout
-from rlmodules.policy.cache import OWN, Cache, count_up
+from rlmodules.policy.cache import OWN, PROMPT, Cache, count_up
 
 FAR = 2**40  # a position beyond any context
 
@@ -24,10 +24,13 @@ class Grid:
         self.owners: list[Tensor | None] = [None] * 3
         """Per tier, the owners that take part. None is all of them."""
         if 2 * len(prompts) * live.max() <= cache.cells:
-            seats = (np.repeat(np.arange(len(prompts)) * live.max(), live) + count_up(live))[seats.argsort().argsort()]
+            # Each prompt's live episodes move to its first rows. An idle row reads that prompt's first cell.
+            seats[seats.argsort()] = np.repeat(np.arange(len(prompts)) * live.max(), live) + count_up(live)
             cells = np.repeat(prompts * cache.rows, live.max())
             cells[seats] = cache.cell_of[slots]
-            self.owners[1:] = cache.tensor(prompts) if len(prompts) < len(cache.prompts) else None, cache.tensor(cells)
+            self.owners[OWN] = cache.tensor(cells)
+            if len(prompts) < len(cache.prompts):
+                self.owners[PROMPT] = cache.tensor(prompts)
         width = counts.max()
         places = np.repeat(seats * width, counts) + count_up(counts)
         self.size = int(len(cells) * width)

@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from rlmodules.policy.attention import Layout
 from rlmodules.policy.overrides import override_forward
+from rlmodules.policy.precision import matmul_dtype
 
 FAMILY = "llama", "mistral", "qwen2", "qwen3"
 ATTENTION_INPUTS, MLP_INPUTS = ("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj")
@@ -48,13 +49,10 @@ def _project(module: Any, names: Sequence[str], x: Tensor) -> Sequence[Tensor]:
 def _forward(layer: Any, hidden: Tensor, *args: Any, layout: Layout | None = None, **kwargs: Any) -> Tensor:
     if layout is None:
         return layer.stock_forward(hidden, *args, **kwargs)
-    device = hidden.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
-    hidden = hidden.squeeze(0)
-    x = _normalise(hidden, layer.input_layernorm, dtype)
+    dtype = matmul_dtype(hidden)
+    x = _normalise(hidden.squeeze(0), layer.input_layernorm, dtype)
     hidden = hidden + _attention(layer.self_attn, x, layout, *kwargs["position_embeddings"])
-    x = _normalise(hidden, layer.post_attention_layernorm, dtype)
-    return (hidden + _mlp(layer.mlp, x))[None]
+    return hidden + _mlp(layer.mlp, _normalise(hidden.squeeze(0), layer.post_attention_layernorm, dtype))
 
 
 def _attention(module: Any, x: Tensor, layout: Layout, cos: Tensor, sin: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: to
 
     The second result is the entropy of each target's distribution, or 0 unless `targets.with_entropy`.
     """
-    # A frozen layer has no gradient to lend its memory, and a GPU has none to spare.
+    # For a frozen layer this is memory of its own, which only a CPU spends.
     keep = torch.is_grad_enabled() and (weight.requires_grad or weight.is_cpu)
     with torch.autocast(hidden.device.type, enabled=False):
         return _Logprobs.apply(hidden.to(dtype), weight, targets, weight.new_empty(weight.shape) if keep else None)

@@ -4,10 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from torch import nn
 
-
-def override_forward(module: nn.Module, forward: Callable[..., Any]) -> None:
+def override_forward(module: Any, forward: Callable[..., Any]) -> None:
     """The old one stays as `stock_forward`.
 
     A method bound to the module itself would bypass gradient checkpointing, and keep each sampling copy alive.

@@ -11,7 +11,7 @@ from rlmodules.episodes import Episode
 from rlmodules.policy.adapters import LoRA, add_adapter, merge_adapters, merge_saved_adapter, starting_adapter
 from rlmodules.policy.choice import Chooser
 from rlmodules.policy.copies import Template, lower_frozen_weights, prepare_for_decoding
-from rlmodules.policy.layers import has_lean_layers, join_projections
+from rlmodules.policy.layers import has_lean_layers
 from rlmodules.policy.loading import Pretrained, Quantization
 from rlmodules.policy.passes import TOKENS_PER_PACK, LogprobPass, Pack, StockPass, TreePass
 from rlmodules.policy.probe import enable_fast_path
@@ -99,8 +99,6 @@ class Policy(nn.Module):
         if self.peft and self.dtype == torch.float32:
             merge_adapters(model)
         if not self.stock_reason:
-            if has_lean_layers(model):
-                join_projections(model)
             prepare_for_decoding(model, self.dtype)
         return model
 

@@ -28,3 +28,9 @@ def compute_dtype(precision: str) -> torch.dtype:
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     # A cached cast from a no-grad pass would cut a weight off from its gradient in the next pass.
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
+
+
+def matmul_dtype(x: torch.Tensor) -> torch.dtype:
+    """What a matmul of `x` would compute in, here."""
+    device = x.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype

@@ -40,16 +40,18 @@ def test_a_tree_in_blocks(monkeypatch, window, kernel):
             torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=["bf16 inputs", "a 4-bit layer's fp32"])
 @pytest.mark.parametrize("offset", [0, 100])
-def test_bf16_gradients_are_as_exact_as_torchs_own_even_with_scores_of_10000(monkeypatch, offset):
+def test_bf16_gradients_are_as_exact_as_torchs_own_even_with_scores_of_10000(monkeypatch, offset, dtype):
     torch.manual_seed(0)
     inputs = [torch.randn(200, heads, 16) for heads in HEADS]
     for x in inputs[:2]:
         x[..., 0] = offset  # as Qwen2's biases do
-    inputs = [x.bfloat16().requires_grad_() for x in inputs]
+    inputs = [x.bfloat16().to(dtype).requires_grad_() for x in inputs]
     upstream = torch.randn(200, 4, 16).bfloat16()
     exact = torch.autograd.grad(dense([x.double() for x in inputs]), inputs, upstream.double())
 
+    @torch.autocast("cpu")  # Lightning runs the backward pass under it too
     def errors(kernel):
         monkeypatch.setitem(attention.KERNELS, "cpu", attention.KERNELS[kernel])
         output = attention.TreeLayout(Tree.of([list(range(200))]), CPU).attend(None, *inputs, None)

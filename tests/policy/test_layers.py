@@ -61,7 +61,7 @@ def test_the_backward_pass_repeats_no_wide_matmul(llama, lora):
     assert backward_flops(True) - backward_flops(False) < down_projections / 4, "only the adapter's are repeated"
 
 
-def test_pefts_switch_still_turns_the_adapter_off(llama):
+def test_pefts_switches_still_turn_the_adapter_off(llama):
     policy, token_ids = Policy(Pretrained(llama), lora=LoRA(4)), torch.tensor([[5, 9, 7]])
     for weight in policy.trained_parameters().values():
         torch.nn.init.normal_(weight)
@@ -69,3 +69,4 @@ def test_pefts_switch_still_turns_the_adapter_off(llama):
     assert not torch.allclose(policy.model(token_ids).logits, expected, atol=0.1)
     with policy.peft[0].disable_adapter():
         torch.testing.assert_close(policy.model(token_ids).logits, expected)
+    torch.testing.assert_close(policy.peft[0].eval()(token_ids, adapter_names=["__base__"]).logits, expected)
