@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from rlmodules.errors import ConfigError, require
@@ -74,9 +75,23 @@ def _forward(layer: Any, x: Tensor, **kwargs: Any) -> Tensor:
     """
     if kwargs or layer.disable_adapters or layer.merged:
         return layer.stock_forward(x, **kwargs)
-    names = [name for name in layer.active_adapters if layer.scaling.get(name)]
-    updates = [layer.lora_B[name](layer.lora_A[name](x) * layer.scaling[name]) for name in names]
-    return sum(updates, layer.base_layer(x))
+    updates = [layer.lora_B[name](layer.lora_A[name](x) * layer.scaling[name]) for name in _active(layer)]
+    base = layer.base_layer
+    if not updates or type(base) is not nn.Linear or base.bias is not None:
+        return sum(updates, base(x))
+    update = sum(updates[1:], updates[0])  # added before the result is rounded, as in a sampling copy
+    return torch.addmm(update.flatten(0, -2), x.flatten(0, -2), base.weight.T).view_as(update)
+
+
+def _active(layer: Any) -> list[str]:
+    return [name for name in getattr(layer, "active_adapters", ()) if layer.scaling.get(name)]
+
+
+def active_factors(layer: Any) -> tuple[Tensor, Tensor]:
+    """A and B, such that a linear layer's adapters add B @ A to its weight. Without any, their rank is 0."""
+    downs = [layer.weight[:0], *(layer.lora_A[name].weight for name in _active(layer))]
+    ups = [layer.weight[:, :0], *(layer.lora_B[name].weight * layer.scaling[name] for name in _active(layer))]
+    return torch.cat(downs), torch.cat(ups, dim=1)
 
 
 def _new_adapter(model: Any, lora: LoRA) -> Any:

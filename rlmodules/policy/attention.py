@@ -28,13 +28,15 @@ class Layout(ABC):
 
     rotations: Sequence[tuple[Tensor, Tensor]] = ()
     """The rotary tables of its queries and keys, which lean layers keep here."""
+    wanted: Tensor | None = None
+    """The tokens whose hidden states are read, in order and each once. The last lean layer drops the others early."""
 
     @abstractmethod
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
         """Takes and gives [tokens, heads or kv heads, head size]. The query is already scaled."""
 
     def hidden_states(self, model: Any, token_ids: Tensor, positions: Tensor) -> Tensor:
-        """Run `model`'s decoder on flat tokens. [tokens, hidden size]"""
+        """Run `model`'s decoder on flat tokens. [wanted tokens, hidden size]"""
         no_mask = token_ids.new_empty(1, 1, 0, 0, dtype=torch.bool)  # given a 4D mask, transformers builds none
         outputs = model.base_model(
             input_ids=token_ids[None],
@@ -43,7 +45,8 @@ class Layout(ABC):
             use_cache=False,
             layout=self,
         )
-        return outputs[0][0]
+        hidden = outputs[0].squeeze(0)
+        return hidden if self.wanted is None or len(self.wanted) == len(hidden) else hidden.index_select(0, self.wanted)
 
 
 def _attention(
@@ -73,8 +76,8 @@ AttentionMaskInterface.register(ATTENTION, sdpa_mask)
 class TreeLayout(Layout):
     """Attention over a prefix tree, block by block. A block of queries meets only the keys that one of them sees."""
 
-    def __init__(self, tree: Tree, device: torch.device) -> None:
-        self.tree, self.device = tree, device
+    def __init__(self, tree: Tree, device: torch.device, wanted: Tensor | None = None) -> None:
+        self.tree, self.device, self.wanted = tree, device, wanted
         self.block = max(MIN_BLOCK[device.type], math.ceil(len(tree.ends) / MAX_BLOCKS))
         self._plans: dict[int | None, list[Block]] = {}
 

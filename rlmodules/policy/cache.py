@@ -82,7 +82,7 @@ class Cache:
 
 
 class Prefill(TreeLayout):
-    """Runs some of a cache's prompts as one tree, and stores their keys and values."""
+    """Runs some of a cache's prompts as one tree, in sorted order, and stores their keys and values."""
 
     def __init__(self, cache: Cache, numbers: list[int]) -> None:
         super().__init__(Tree.of([cache.prompts[number] for number in numbers]), cache.device)
@@ -90,7 +90,7 @@ class Prefill(TreeLayout):
         longest, paths = cache.prompt_lengths.max(), self.tree.paths
         nodes = cache.tensor(np.stack([np.pad(path, (0, longest - len(path)), mode="edge") for path in paths]))
         self.trunk_nodes, self.prompt_nodes = nodes[:1, : cache.trunk], nodes[:, cache.trunk :]
-        self.last_nodes = nodes[:, -1]
+        self.wanted = nodes[:, -1]
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
         for tiers, new in zip(self.cache.allocate(layer, key, value), (key, value), strict=True):

@@ -1,15 +1,13 @@
 """Whole copies of a model that may be sharded: one for each step's sampling, and one to export."""
 
 import copy
-import platform
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 
-from rlmodules.policy.adapters import reads_linear_weights
-from rlmodules.policy.layers import has_lean_layers, join_projections
+from rlmodules.policy.packing import can_pack, pack_linear_layers
 
 
 def is_quantised(parameter: Tensor) -> bool:
@@ -77,35 +75,9 @@ def _with(model: Any, tensors: dict[int, Any]) -> Any:
     return copy.deepcopy(model, tensors | {id(table): table for table in tables})
 
 
-class PackedLinear(nn.Module):
-    """A linear layer whose weight is laid out once for oneDNN, which otherwise does that at every token."""
-
-    def __init__(self, linear: nn.Linear, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.weight = torch.empty_like(linear.weight, dtype=dtype, device="meta")  # some models read its dtype
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.to(dtype), 32)
-        self.bias = None if linear.bias is None else linear.bias.detach().to(dtype)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise.default(
-            x.to(self.weight.dtype), self.packed, self.bias, "none", [], ""
-        )
-
-
 def prepare_for_decoding(model: Any, dtype: torch.dtype) -> None:
     """Lower the output layer of a frozen copy too, and pack its linear layers where oneDNN can."""
     head = model.get_output_embeddings()
     head.weight = _parameter(head.weight.to(dtype))
-    x86 = head.weight.is_cpu and platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
-    if x86 and (dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())):
-        if has_lean_layers(model):  # only here, where packing copies every weight anyway
-            join_projections(model)
-        _pack(model, dtype)
-
-
-def _pack(parent: nn.Module, dtype: torch.dtype) -> None:
-    for name, child in list(parent.named_children()):
-        if type(child) is nn.Linear:
-            parent.add_module(name, PackedLinear(child, dtype))
-        elif not reads_linear_weights(child):
-            _pack(child, dtype)
+    if can_pack(head.weight.device, dtype):
+        pack_linear_layers(model, dtype)

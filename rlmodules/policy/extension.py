@@ -50,12 +50,14 @@ class Extension(Layout):
 
     @staticmethod
     def of(cache: Cache, slots: np.ndarray, counts: np.ndarray) -> "Extension":
-        """`counts[i]` tokens for `slots[i]`. Only these go through the model, so a finished episode costs little."""
+        """`counts[i]` tokens for `slots[i]`, of which the last is wanted. No other slot goes through the model."""
         positions = np.repeat(cache.lengths[slots], counts) + count_up(counts)
         cache.lengths[slots] += counts
-        used = int((cache.lengths - cache.starts)[slots].max())
-        used = min(math.ceil(used / ALIGNMENT) * ALIGNMENT, cache.capacity)
-        return Extension(cache, Grid(cache, slots, counts), cache.tensor(positions), used)
+        used = math.ceil((cache.lengths - cache.starts)[slots].max() / ALIGNMENT) * ALIGNMENT
+        cache.reserve(used)  # and no more, since oneDNN would copy a slice of the cache at every token
+        layout = Extension(cache, Grid(cache, slots, counts), cache.tensor(positions), used)
+        layout.wanted = cache.tensor(counts.cumsum() - 1)
+        return layout
 
     def _mask(self, window: int | None) -> Tensor:
         """Additive, over the three tiers' keys end to end. An idle place sees every key. [places, 1, keys]"""

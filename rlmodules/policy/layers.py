@@ -3,11 +3,11 @@
 It runs only under a `Layout`, on the model's own modules and weights. Any other call gets transformers' layer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from rlmodules.policy.attention import Layout
@@ -27,17 +27,10 @@ def use_lean_layers(model: Any) -> None:
         override_forward(layer, _forward)
 
 
-def join_projections(model: Any) -> None:
-    """In a sampling copy, make one matmul of those that read the same input. The copy then needs a `Layout`."""
+def shared_inputs(model: Any) -> Iterator[tuple[Any, Sequence[str]]]:
+    """Each module with its projections that read the same input. One `joined` layer may stand in for them."""
     for layer in model.base_model.layers:
-        for module, names in (layer.self_attn, ATTENTION_INPUTS), (layer.mlp, MLP_INPUTS):
-            parts = [getattr(module, name) for name in names]
-            if all(type(part) is nn.Linear for part in parts):
-                module.joined, module.widths = parts[0], [part.out_features for part in parts]
-                for key, _ in list(parts[0].named_parameters()):
-                    setattr(module.joined, key, nn.Parameter(torch.cat([getattr(p, key) for p in parts]), False))
-                for name in names:
-                    delattr(module, name)
+        yield from ((layer.self_attn, ATTENTION_INPUTS), (layer.mlp, MLP_INPUTS))
 
 
 def _project(module: Any, names: Sequence[str], x: Tensor) -> Sequence[Tensor]:
@@ -49,10 +42,12 @@ def _project(module: Any, names: Sequence[str], x: Tensor) -> Sequence[Tensor]:
 def _forward(layer: Any, hidden: Tensor, *args: Any, layout: Layout | None = None, **kwargs: Any) -> Tensor:
     if layout is None:
         return layer.stock_forward(hidden, *args, **kwargs)
-    dtype = matmul_dtype(hidden)
-    x = _normalise(hidden.squeeze(0), layer.input_layernorm, dtype)
+    hidden, dtype = hidden.squeeze(0), matmul_dtype(hidden)
+    x = _normalise(hidden, layer.input_layernorm, dtype)
     hidden = hidden + _attention(layer.self_attn, x, layout, *kwargs["position_embeddings"])
-    return hidden + _mlp(layer.mlp, _normalise(hidden.squeeze(0), layer.post_attention_layernorm, dtype))
+    if layout.wanted is not None and layer.self_attn.layer_idx == layer.self_attn.config.num_hidden_layers - 1:
+        hidden = hidden.index_select(0, layout.wanted)
+    return (hidden + _mlp(layer.mlp, _normalise(hidden, layer.post_attention_layernorm, dtype)))[None]
 
 
 def _attention(module: Any, x: Tensor, layout: Layout, cos: Tensor, sin: Tensor) -> Tensor:

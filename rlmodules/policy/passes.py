@@ -66,7 +66,7 @@ class TreePass(LogprobPass):
         tree = Tree.of(_inputs(pack))
         nodes, targets = self._targets(pack, tree.paths, device)
         targets.with_entropy = with_entropy
-        hidden = TreeLayout(tree, device).run(self.model).index_select(0, nodes)
+        hidden = TreeLayout(tree, device, nodes).run(self.model)
         return chunked_logprobs(hidden, self.model.get_output_embeddings().weight, targets, self.dtype)
 
 

@@ -57,7 +57,6 @@ def _compare(model: Any, token_ids: Tensor, expected: Tensor, window: int | None
     if window and window not in layout.windows:  # too long for these few tokens to show
         return "its sliding window is only in its mask"
     cache = Cache([sequence[:-1] for sequence in SEQUENCES], token_ids.device)
-    cache.reserve(1)
     Prefill(cache, [0, 1]).run(model)
     step = Extension.of(cache, np.array([0, 1]), np.array([1, 1]))
     decoded = head(step.hidden_states(model, token_ids[:, -1], step.positions))

@@ -41,13 +41,10 @@ class SharedPrefixSampler(Sampler):
     def _sample(self, drafts: list[Draft]) -> None:
         if self.cache is None:
             self.cache = Cache([draft.episode.token_ids for draft in drafts], self.device)
-        cache = self.cache
-        grown = max(draft.turn.start - cache.starts[draft.slot] for draft in drafts)
-        cache.reserve(int(grown) + self.chooser.max_new_tokens)
         static = self.chooser.sampling.static_shapes
         if static is None:  # a short turn ends before a graph has paid for its capture
             static = self.device.type == "cuda" and self.chooser.max_new_tokens >= 16
-        (self._decode_every_slot if static else self._decode_live_slots)(cache, drafts)
+        (self._decode_every_slot if static else self._decode_live_slots)(self.cache, drafts)
 
     def _decode_live_slots(self, cache: Cache, drafts: list[Draft]) -> None:
         while drafts := [draft for draft in drafts if not draft.done]:
@@ -55,6 +52,8 @@ class SharedPrefixSampler(Sampler):
 
     def _decode_every_slot(self, cache: Cache, drafts: list[Draft]) -> None:
         """A token's forward pass is queued before the host reads the token, so the device never waits for the host."""
+        grown = max(draft.turn.start - cache.starts[draft.slot] for draft in drafts)
+        cache.reserve(int(grown) + self.chooser.max_new_tokens)
         logits = self._next_logits(cache, drafts)
         step = StaticStep(self.model, cache)
         slots = np.array([draft.slot for draft in drafts])
@@ -88,8 +87,7 @@ class SharedPrefixSampler(Sampler):
         """The hidden state at the end of each distinct prompt."""
         last: dict[int, Tensor] = {}
         for numbers in split_into_trees(cache.prompts, self.tokens_per_pack):
-            layout = Prefill(cache, numbers)
-            last.update(zip(numbers, layout.run(self.model)[layout.last_nodes], strict=True))
+            last.update(zip(numbers, Prefill(cache, numbers).run(self.model), strict=True))
         return torch.stack([last[number] for number in sorted(last)])
 
     def _extend(self, cache: Cache, drafts: list[Draft]) -> Tensor:
@@ -102,7 +100,7 @@ class SharedPrefixSampler(Sampler):
             slots, counts = [draft.slot for draft in pending], np.array([len(tokens) for tokens in new])
             layout = Extension.of(cache, np.array(slots), counts)
             hidden = layout.hidden_states(self.model, cache.tensor(np.concatenate(new)), layout.positions)
-            last.update(zip(slots, hidden[cache.tensor(counts.cumsum() - 1)], strict=True))
+            last.update(zip(slots, hidden, strict=True))
             pending = [draft for draft in pending if cache.lengths[draft.slot] < len(draft.episode.token_ids)]
         return torch.stack([last[draft.slot] for draft in drafts])
 

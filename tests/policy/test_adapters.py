@@ -92,7 +92,7 @@ def test_a_bf16_sampler_sees_an_adapter_too_small_to_change_a_bf16_weight(llama)
     for name, weight in policy.trained_parameters().items():
         if "lora_B" in name:
             torch.nn.init.normal_(weight, std=1e-4)
-    layer = "model.layers.0.self_attn.q_proj"
+    layer = "model.layers.0.self_attn.o_proj"
     inputs = torch.randn(64, 32)
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
         sampled, trained = (model.get_submodule(layer)(inputs) for model in (policy.sampling_copy(), policy.model))

@@ -71,7 +71,6 @@ def test_a_cache_that_grows_by_any_tokens_of_any_slots(monkeypatch, window):
         trunk = [7] * rng.randint(0, 5)
         prompts = rng.choices([trunk + sequence for sequence in random_sequences(rng)[:4]], k=rng.randint(1, 12))
         store = cache.Cache(prompts, CPU)
-        store.reserve(20)
         prefill = cache.Prefill(store, list(range(len(store.prompts))))
         shared = [torch.randn(len(prefill.tree.ends), heads, 8) for heads in HEADS]
         prefill.attend("layer", *shared, window)

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from peft import get_peft_model
 from torch.utils.flop_counter import FlopCounterMode
 
 from rlmodules.policy import LoRA, Policy, layers
@@ -34,6 +35,12 @@ def flat(gradient):
     return torch.cat([part.flatten() for part in gradient.values()])
 
 
+def sampled_logits(policy, token_ids):
+    with torch.no_grad(), torch.autocast("cpu", enabled=policy.dtype == torch.bfloat16):
+        copy = policy.sampling_copy()
+        return copy.lm_head(TreeLayout(Tree.of([token_ids]), torch.device("cpu")).run(copy))
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.04)])
 def test_logprobs_gradients_and_the_sampling_copy_equal_the_stock_model(folder, dtype, tolerance):
     policy, stock, played = Policy(Pretrained(folder), dtype=dtype), naive.load(folder), episode(60)
@@ -43,10 +50,32 @@ def test_logprobs_gradients_and_the_sampling_copy_equal_the_stock_model(folder, 
     gradient, exact = naive.gradient(policy.model, ours.sum()), naive.gradient(stock, expected.sum())
     assert (flat(gradient) - flat(exact)).norm() < tolerance * flat(exact).norm()
     assert all((gradient[name] - exact[name]).norm() < 3 * tolerance * exact[name].norm() for name in exact)
-    with torch.no_grad(), torch.autocast("cpu", enabled=dtype == torch.bfloat16):
-        copy = policy.sampling_copy()
-        logits = copy.lm_head(TreeLayout(Tree.of([played.token_ids]), torch.device("cpu")).run(copy))
+    logits = sampled_logits(policy, played.token_ids)
     assert (logits - stock(torch.tensor([played.token_ids])).logits[0]).abs().mean() < tolerance
+
+
+@pytest.mark.parametrize("targets", [None, ["k_proj", "up_proj", "down_proj"]])
+def test_a_bf16_sampling_copy_has_the_adapters_of_stock_peft(folder, targets):
+    policy, token_ids = (
+        Policy(Pretrained(folder), dtype=torch.bfloat16, lora=LoRA(3, 5, targets)),
+        episode(60).token_ids,
+    )
+    stock = get_peft_model(naive.load(folder), policy.peft[0].peft_config["default"]).base_model.model
+    with torch.no_grad():
+        base = stock(torch.tensor([token_ids])).logits[0]
+        for name, weight in policy.trained_parameters().items():
+            stock.get_parameter(name).copy_(weight.normal_(std=0.1))
+        expected = stock(torch.tensor([token_ids])).logits[0]
+    assert (sampled_logits(policy, token_ids) - expected).abs().mean() < (base - expected).abs().mean() / 15
+
+
+def test_the_last_mlp_computes_only_the_tokens_that_predict(llama):
+    policy, played, rows = Policy(Pretrained(llama)), episode(60), []
+    played.trained = [place in (20, 21, 59) for place in range(60)]
+    for layer in policy.model.model.layers:
+        layer.mlp.up_proj.register_forward_hook(lambda module, inputs, output: rows.append(len(output)))
+    torch.testing.assert_close(policy.logprobs([played]), naive.trained_logprobs(naive.load(llama), vars(played)))
+    assert rows == [59, 3]
 
 
 @pytest.mark.parametrize("lora", [None, LoRA(4)])
