@@ -18,10 +18,10 @@ class Block(NamedTuple):
     """Additive. [rows, keys]"""
 
 
-def _as_rows(x: Tensor, value: Tensor) -> Tensor:
+def _as_rows(x: Tensor, kv_heads: int, dtype: torch.dtype) -> Tensor:
     """[kv heads, tokens * heads per kv head, head size]"""
-    x = x.unflatten(1, (value.shape[1], -1)).transpose(0, 1)
-    return x.to(value.dtype, memory_format=torch.contiguous_format).flatten(1, 2).contiguous()
+    x = x.unflatten(1, (kv_heads, -1)).transpose(0, 1)
+    return x.to(dtype, memory_format=torch.contiguous_format).flatten(1, 2).contiguous()
 
 
 def _as_tokens(rows: Tensor, tokens: int) -> Tensor:
@@ -31,11 +31,13 @@ def _as_tokens(rows: Tensor, tokens: int) -> Tensor:
 def fused_attention(query: Tensor, key: Tensor, value: Tensor, blocks: list[Block]) -> Tensor:
     """torch's kernels in both directions."""
     index, sizes = torch.cat([block.keys for block in blocks]), [len(block.keys) for block in blocks]
-    queries = _as_rows(query, value)[None].split([len(block.mask) for block in blocks], dim=2)
-    keys, values = (_as_rows(x, value)[None].index_select(2, index).split(sizes, dim=2) for x in (key, value))
+    tokens, kv_heads, _ = value.shape
+    query, key, value = (_as_rows(x, kv_heads, value.dtype)[None] for x in (query, key, value))
+    queries = query.split([len(block.mask) for block in blocks], dim=2)
+    keys, values = (x.index_select(2, index).split(sizes, dim=2) for x in (key, value))
     parts = zip(queries, keys, values, (block.mask for block in blocks), strict=True)
     outputs = [nn.functional.scaled_dot_product_attention(*part, scale=1) for part in parts]
-    return _as_tokens(torch.cat(outputs, dim=2)[0], len(query))
+    return _as_tokens(torch.cat(outputs, dim=2)[0], tokens)
 
 
 def cpu_attention(query: Tensor, key: Tensor, value: Tensor, blocks: list[Block]) -> Tensor:
@@ -48,7 +50,7 @@ class _CPUAttention(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, blocks: list[Block]) -> Tensor:
-        query, key, value = (_as_rows(x, value) for x in (query, key, value))
+        query, key, value = (_as_rows(x, value.shape[1], value.dtype) for x in (query, key, value))
         parts = [
             torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default(
                 query[None, :, rows], *(x.index_select(1, keys)[None] for x in (key, value)), attn_mask=mask, scale=1
@@ -66,8 +68,8 @@ class _CPUAttention(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         query, key, value, output, normaliser = ctx.saved_tensors
         # With p = exp(score - normaliser): d loss / d score = p * (grad . value - grad . output)
-        mean = (grad.float() * output).sum(dim=-1).unflatten(1, (len(key), -1)).transpose(0, 1).flatten(1)
-        grad = _as_rows(grad, value.transpose(0, 1))
+        mean = _as_rows((grad.float() * output).sum(dim=-1), len(key), torch.float32)
+        grad = _as_rows(grad, len(key), key.dtype)
         wide_query, wide_key = _shifted(query, key, normaliser)
         wide_grad, wide_value = _shifted(grad, value, mean)
         query_grad = torch.empty_like(query)
