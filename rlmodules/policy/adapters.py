@@ -1,8 +1,9 @@
 """LoRA through peft. The reference is the same base with other adapter scales, so the base exists once."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import torch
@@ -37,7 +38,8 @@ class LoRA:
         """An adapter that is continued keeps its shape."""
         if (saved := pretrained.adapter_config) is None:
             return
-        extras = ("modules_to_save", "use_dora", "trainable_token_indices", "lora_bias")
+        extras = ["modules_to_save", "use_dora", "trainable_token_indices", "lora_bias", "ensure_weight_tying"]
+        extras += [field.name for field in fields(saved) if field.metadata.get("is_lora_variant")]
         require(
             saved.peft_type == "LORA" and saved.bias == "none" and not any(getattr(saved, key) for key in extras),
             f"Only a plain LoRA adapter can be continued, and '{pretrained.name}' is not one. Merge it first.",
@@ -79,7 +81,7 @@ def _forward(layer: Any, x: Tensor, **kwargs: Any) -> Tensor:
     base = layer.base_layer
     if not updates or type(base) is not nn.Linear or base.bias is not None:
         return sum(updates, base(x))
-    update = sum(updates[1:], updates[0])  # added before the result is rounded, as in a sampling copy
+    update = sum(updates[1:], updates[0])  # added inside the matmul, so that the sum is rounded once
     return torch.addmm(update.flatten(0, -2), x.flatten(0, -2), base.weight.T).view_as(update)
 
 
@@ -117,16 +119,22 @@ def _saved_adapter(model: Any, pretrained: Pretrained) -> Any:
 
     config = replace(pretrained.adapter_config, lora_dropout=0.0)
     adapted = PeftModel.from_pretrained(model, pretrained.name, TRAINED, is_trainable=True, config=config)
-    adapted.load_adapter(pretrained.name, FROZEN)
-    tuner: Any = adapted.base_model
-    tuner.set_adapter([TRAINED, FROZEN])
-    for name, module in model.named_modules():
-        if name.endswith(f".{FROZEN}"):
-            module.requires_grad_(False)
+    for layer in _lora_layers(model):
+        _copy_adapter(layer)
+    for module in model.modules():
         if isinstance(module, nn.Dropout):
             module.p = 0.0
     _use(model, TRAINED)
     return adapted
+
+
+def _copy_adapter(layer: Any) -> None:
+    """A second load by peft would subtract PiSSA's start from the base again, and miss a mixture's shared experts."""
+    for table in *vars(layer).values(), *layer.children():
+        if isinstance(table, dict | nn.ModuleDict | nn.ParameterDict) and TRAINED in table:
+            table[FROZEN] = copy.deepcopy(table[TRAINED])
+    layer.set_adapter([TRAINED, FROZEN])
+    layer.set_requires_grad(FROZEN, False)
 
 
 def merge_saved_adapter(model: Any, name: str) -> Any:
@@ -163,9 +171,12 @@ def starting_adapter(model: nn.Module) -> Iterator[None]:
 
 
 def _use(model: nn.Module, adapter: str) -> None:
+    for layer in _lora_layers(model):
+        for name in TRAINED, FROZEN:
+            layer.set_scale(name, float(name == adapter))
+
+
+def _lora_layers(model: nn.Module) -> list[Any]:
     from peft.tuners.lora import LoraLayer
 
-    for layer in model.modules():
-        if isinstance(layer, LoraLayer):
-            for name in TRAINED, FROZEN:
-                layer.set_scale(name, float(name == adapter))
+    return [layer for layer in model.modules() if isinstance(layer, LoraLayer)]

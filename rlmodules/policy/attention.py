@@ -29,7 +29,7 @@ class Layout(ABC):
     rotations: Sequence[tuple[Tensor, Tensor]] = ()
     """The rotary tables of its queries and keys, which lean layers keep here."""
     wanted: Tensor | None = None
-    """The tokens whose hidden states are read, in order and each once. The last lean layer drops the others early."""
+    """The tokens whose hidden states are read, ascending and each once. The last lean layer drops the others early."""
 
     @abstractmethod
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:

@@ -43,8 +43,8 @@ class Grid:
 class Extension(Layout):
     """Appends tokens to episodes, none of which ends with more than `used` of its own. Nothing here reads the host."""
 
-    def __init__(self, cache: Cache, grid: Grid, positions: Tensor, used: int) -> None:
-        self.cache, self.grid, self.positions, self.used = cache, grid, positions, used
+    def __init__(self, cache: Cache, grid: Grid, positions: Tensor, used: int, wanted: Tensor | None = None) -> None:
+        self.cache, self.grid, self.positions, self.used, self.wanted = cache, grid, positions, used, wanted
         self.destinations = grid.cells * cache.capacity + positions - grid.starts
         self._masks: dict[int | None, Tensor] = {}
 
@@ -55,9 +55,8 @@ class Extension(Layout):
         cache.lengths[slots] += counts
         used = math.ceil((cache.lengths - cache.starts)[slots].max() / ALIGNMENT) * ALIGNMENT
         cache.reserve(used)  # and no more, since oneDNN would copy a slice of the cache at every token
-        layout = Extension(cache, Grid(cache, slots, counts), cache.tensor(positions), used)
-        layout.wanted = cache.tensor(counts.cumsum() - 1)
-        return layout
+        wanted = cache.tensor(counts.cumsum() - 1)
+        return Extension(cache, Grid(cache, slots, counts), cache.tensor(positions), used, wanted)
 
     def _mask(self, window: int | None) -> Tensor:
         """Additive, over the three tiers' keys end to end. An idle place sees every key. [places, 1, keys]"""

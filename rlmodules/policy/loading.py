@@ -40,6 +40,7 @@ class Pretrained:
             type(self.config) in AutoModelForCausalLM._model_mapping,
             f"Model '{name}' is a {self.config.model_type}, which is not a causal language model.",
         )
+        self._check_adapter()
         if Path(self.base_name).is_dir():  # a saved adapter names its base, and must find it from any folder
             self.base_name = str(Path(self.base_name).resolve())
         # Dropout would make the trainer score another distribution than the one that was sampled.
@@ -47,6 +48,19 @@ class Pretrained:
         text = self.text_config = self.config.get_text_config()
         self.noise = {key: value for key, value in vars(text).items() if _NOISE.search(key) and type(value) is float}
         text.update(dict.fromkeys(self.noise, 0.0))
+
+    def _check_adapter(self) -> None:
+        for option in "layer_replication", "alora_invocation_tokens":
+            require(
+                not getattr(self.adapter_config, option, None),
+                f"The adapter '{self.name}' uses {option}, so it can be neither merged into its base nor continued.",
+            )
+        start = str(getattr(self.adapter_config, "init_lora_weights", ""))
+        require(
+            not start.startswith(("pissa_niter", "corda", "astra", "lora_ga")),
+            f"The adapter '{self.name}' was trained on a base that {start} changed, and that cannot be rebuilt. "
+            "Save it as a plain LoRA, with peft's path_initial_model_for_weight_conversion.",
+        )
 
     @property
     def context(self) -> float:

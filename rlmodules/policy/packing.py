@@ -1,4 +1,4 @@
-"""A sampling copy's linear layers on an x86 CPU. A call costs as much as a small matmul, so there are few."""
+"""A sampling copy's linear layers on an x86 CPU, joined where they can be: a call's overhead rivals a small matmul."""
 
 import platform
 from typing import Any
@@ -49,7 +49,7 @@ class PackedLinear(nn.Module):
 
     def __init__(self, parts: list[Any], dtype: torch.dtype) -> None:
         super().__init__()
-        weight = torch.cat([part.weight for part in parts]).to(dtype)
+        weight = (torch.cat([part.weight for part in parts]) if parts[1:] else parts[0].weight).to(dtype)
         self.weight = weight.to("meta")  # some models read its dtype
         self.bias = None if parts[0].bias is None else torch.cat([part.bias for part in parts]).to(dtype)
         downs, ups = zip(*map(active_factors, parts), strict=True)

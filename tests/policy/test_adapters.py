@@ -1,15 +1,17 @@
 import pytest
 import torch
-from peft import AutoPeftModelForCausalLM, PeftModel
+from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from rlmodules.errors import ConfigError
 from rlmodules.policy import LoRA, Policy
 from rlmodules.policy.loading import Pretrained
 from tests import naive, runs, tiny
+from tests.policy.test_policy import episode
 from tests.runs import KEEP_ALL, SGD, assert_close
 
 LORA = "--model.lora.rank 4 --model.lora.alpha 8"
+SHARED_EXPERTS = {"first_k_dense_replace": 1, "n_routed_experts": 8, "n_group": 1, "topk_group": 1}
 
 
 def adapted(folder, weights=None):
@@ -44,6 +46,56 @@ def test_full_training_from_an_adapter_starts_from_its_merged_weights(fit):
     assert run.weights().keys() == dict(naive.load(run.path / "final").named_parameters()).keys()
     with pytest.raises(ConfigError, match="rank is 8, but the adapter"):
         fit("--model.lora.rank 8", model=str(adapter))
+
+
+def foreign_adapter(folder, shape=None, **options):
+    """As peft's users save one."""
+    config = LoraConfig(**{"task_type": "CAUSAL_LM", "r": 4, "target_modules": "all-linear"} | options)
+    model = get_peft_model(naive.load(tiny.save(folder / "base", **shape or {})), config)
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data += torch.randn_like(weight) / 20
+    model.save_pretrained(folder / "adapter", save_embedding_layers=False)
+    return str(folder / "adapter")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"init_lora_weights": "pissa"},
+        {"init_lora_weights": "olora"},
+        {"target_modules": ["embed_tokens", "q_proj"]},
+        {"use_rslora": True, "rank_pattern": {"q_proj": 2}},
+        {"shape": {"architecture": "deepseek_v3", "moe_intermediate_size": 16} | SHARED_EXPERTS},
+    ],
+    ids=str,
+)
+def test_a_foreign_adapter_is_continued_from_pefts_logprobs_with_a_frozen_reference(tmp_path, options):
+    folder, played = foreign_adapter(tmp_path, **options), episode(40)
+    policy, stock = Policy(Pretrained(folder), lora=LoRA()), adapted(folder)
+    expected = naive.trained_logprobs(stock, vars(played))
+    torch.testing.assert_close(policy.logprobs([played]), expected)
+    assert policy.trained_parameters().keys() == {name for name, w in stock.named_parameters() if w.requires_grad}
+    for weight in policy.trained_parameters().values():
+        weight.data.zero_()
+    torch.testing.assert_close(policy.reference_logprobs([played]), expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"layer_replication": [[0, 2], [1, 2]]}, "uses layer_replication"),
+        ({"init_lora_weights": "pissa_niter_2"}, "cannot be rebuilt"),
+        ({"alora_invocation_tokens": [5]}, "uses alora_invocation_tokens"),
+        ({"target_modules": ["embed_tokens"], "ensure_weight_tying": True}, "Merge it first"),
+        ({"kasa_config": {}}, "Merge it first"),
+        ({"use_dora": True}, "Merge it first"),
+    ],
+)
+def test_an_adapter_that_cannot_be_continued_is_refused_before_its_weights_load(tmp_path, options, message):
+    folder = foreign_adapter(tmp_path, **options)
+    with pytest.raises(ConfigError, match=message):
+        LoRA().check(Pretrained(folder))
 
 
 def test_target_modules_picks_the_layers(fit):

@@ -84,7 +84,9 @@ def test_the_backward_pass_repeats_no_wide_matmul(llama, lora):
         loss = Policy(Pretrained(llama), lora=lora, fast_path=fast_path).logprobs([episode(41)]).sum()
         with FlopCounterMode(display=False) as counter:
             loss.backward()
-        return counter.get_flop_counts()["Global"][torch.ops.aten.mm]
+        counts = counter.get_flop_counts()["Global"]
+        assert torch.ops.aten.addmm not in counts, "only the forward pass of an adapted layer has one"
+        return counts[torch.ops.aten.mm]
 
     down_projections = 2 * 40 * 64 * 32 * 2
     assert backward_flops(True) - backward_flops(False) < down_projections / 4, "only the adapter's are repeated"
