@@ -32,6 +32,7 @@ def save_random(shape: dict[str, Any], folder: Path) -> str:
     config = AutoConfig.for_model(**shape, bos_token_id=None, eos_token_id=tokenizer.eos_token_id)
     config.tokenizer_class = "PreTrainedTokenizerFast"
     torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)

@@ -1,7 +1,11 @@
+import os
 from itertools import count
 
 import pytest
 import torch
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
 
 from tests import runs, tiny
 

@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-from rlmodules.policy import static
 from tests import naive, tiny
 from tests.runs import KEEP_ALL, SGD, assert_close
 
@@ -17,6 +16,7 @@ BUDGET = "--model.thinking.min_tokens 2 --model.thinking.max_tokens 6 --model.th
 def test_logprobs_and_gradient_match_a_naive_loop_on_the_cpu(fit, tmp_path, architecture):
     model = tiny.save(tmp_path / "model", architecture)
     run = fit(GPU, SGD, KEEP_ALL, "--model.kl_coef 0.1", model=model)
+    assert run.cli.model.policy.stock_reason is None
     trained = naive.load(model, run.weights(1))
     assert naive.largest_gap(trained, run.rollouts(1)) < 1e-3
     assert_close(run.gradient(1), naive.grpo_gradient(trained, naive.load(model), run.rollouts(1), 0.1), atol=1e-4)
@@ -25,7 +25,6 @@ def test_logprobs_and_gradient_match_a_naive_loop_on_the_cpu(fit, tmp_path, arch
 def test_graphs_are_captured_and_draw_the_plain_loops_tokens(fit, monkeypatch):
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(1) or replay(graph))
-    monkeypatch.setattr(static, "MIN_KEYS", 16)
     graphed, plain = (fit(GPU, BUDGET, flag).rollouts(0) for flag in ("", "--model.sampling.static_shapes false"))
     assert len(replays) > 40
     assert [record["token_ids"] for record in graphed] == [record["token_ids"] for record in plain]
@@ -35,4 +34,5 @@ def test_graphs_are_captured_and_draw_the_plain_loops_tokens(fit, monkeypatch):
 @pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
 def test_16_bits_keep_the_sampler_and_the_trainer_close(fit, mode, precision):
     run = fit(GPU, BUDGET, mode, f"--trainer.precision {precision} --model.kl_coef 0.1")
+    assert run.cli.model.policy.stock_reason is None
     assert max(run.column("train/logprob_gap")) < 0.05

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,14 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from rlmodules.policy.blocks import Block, cpu_attention, fused_attention
+from rlmodules.policy.branches import Branches, flash_attention, suits_flash_attention
+from rlmodules.policy.fusion import has_kernels
 from rlmodules.policy.precision import matmul_dtype
+from rlmodules.policy.transfers import upload
 from rlmodules.policy.tree import Tree
 
 ATTENTION = "rlmodules"
-MAX_BLOCKS = 16  # each block takes its own copy of the keys that it sees
+MAX_COPIES = 16  # of a key: each block or branch takes its own copy of those that it sees
 ALIGNMENT = 16  # of the keys of a block, since oneDNN compiles a kernel for each shape
 MIN_BLOCK = {"cpu": 128, "cuda": 1024}
 KERNELS = {"cpu": cpu_attention, "cuda": fused_attention}
@@ -26,7 +30,7 @@ KERNELS = {"cpu": cpu_attention, "cuda": fused_attention}
 class Layout(ABC):
     """Decides which tokens of a flat forward pass see which."""
 
-    rotations: Sequence[tuple[Tensor, Tensor]] = ()
+    rotations: Sequence[Tensor] = ()
     """The rotary tables of its queries and keys, which lean layers keep here."""
     wanted: Tensor | None = None
     """The tokens whose hidden states are read, ascending and each once. The last lean layer drops the others early."""
@@ -74,19 +78,22 @@ AttentionMaskInterface.register(ATTENTION, sdpa_mask)
 
 
 class TreeLayout(Layout):
-    """Attention over a prefix tree, block by block. A block of queries meets only the keys that one of them sees."""
+    """Attention over a prefix tree: by branches where FlashAttention can run, and otherwise by blocks of queries."""
 
     def __init__(self, tree: Tree, device: torch.device, wanted: Tensor | None = None) -> None:
         self.tree, self.device, self.wanted = tree, device, wanted
-        self.block = max(MIN_BLOCK[device.type], math.ceil(len(tree.ends) / MAX_BLOCKS))
+        self.block = max(MIN_BLOCK[device.type], math.ceil(len(tree.ends) / MAX_COPIES))
         self._plans: dict[int | None, list[Block]] = {}
 
     def run(self, model: Any) -> Tensor:
-        token_ids, positions = (torch.from_numpy(a).to(self.device) for a in (self.tree.token_ids, self.tree.positions))
-        return self.hidden_states(model, token_ids, positions)
+        return self.hidden_states(model, *(upload(a, self.device) for a in (self.tree.token_ids, self.tree.positions)))
+
+    @cached_property
+    def _branches(self) -> Branches:
+        return Branches.of(self.tree, self.device)
 
     def _plan(self, window: int | None, repeats: int, dtype: torch.dtype) -> list[Block]:
-        """Layers share it."""
+        """A block meets only the keys that one of its queries sees. Layers share the plan."""
         if window not in self._plans:
             ends, positions = self.tree.ends, self.tree.positions
             self._plans[window] = []
@@ -106,5 +113,8 @@ class TreeLayout(Layout):
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
         value = value.to(matmul_dtype(value))  # a 4-bit layer gives fp32 under autocast
+        flash = has_kernels(self.device) and suits_flash_attention(key, value)
+        if flash and len(self._branches.keys) <= MAX_COPIES * len(key):
+            return flash_attention(query, key, value, self._branches, window)
         blocks = self._plan(window, query.shape[1] // key.shape[1], value.dtype)
         return KERNELS[self.device.type](query, key, value, blocks)

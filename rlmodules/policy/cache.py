@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from rlmodules.policy.attention import TreeLayout
+from rlmodules.policy.fusion import has_kernels
+from rlmodules.policy.precision import matmul_dtype
 from rlmodules.policy.transfers import upload
 from rlmodules.policy.tree import Tree, common_prefix
 
@@ -51,6 +53,8 @@ class Cache:
             # Scores need fp32, as in fused attention kernels. So do the shared values, since the batch decides where
             # the trunk ends, and rounding each tier's part would make an episode depend on its batch.
             dtypes = [torch.float32] * 3, [torch.float32, torch.float32, value.dtype]
+            if has_kernels(self.device):  # the kernel sums in fp32 across the tiers
+                dtypes = [matmul_dtype(value)] * 3, [matmul_dtype(value)] * 3
             self.layers[layer] = [
                 [
                     x.new_zeros(x.shape[1], *shapes[tier], x.shape[-1], dtype=dtype[tier])
@@ -86,7 +90,7 @@ class Prefill(TreeLayout):
 
     def __init__(self, cache: Cache, numbers: list[int]) -> None:
         super().__init__(Tree.of([cache.prompts[number] for number in numbers]), cache.device)
-        self.cache, self.numbers = cache, numbers
+        self.cache, self.numbers = cache, cache.tensor(np.array(numbers))
         longest, paths = cache.prompt_lengths.max(), self.tree.paths
         nodes = cache.tensor(np.stack([np.pad(path, (0, longest - len(path)), mode="edge") for path in paths]))
         self.trunk_nodes, self.prompt_nodes = nodes[:1, : cache.trunk], nodes[:, cache.trunk :]

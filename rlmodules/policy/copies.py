@@ -76,8 +76,8 @@ def _with(model: Any, tensors: dict[int, Any]) -> Any:
 
 
 def prepare_for_decoding(model: Any, dtype: torch.dtype) -> None:
-    """Lower the output layer of a frozen copy too, and pack its linear layers where oneDNN can."""
+    """Lower the output layer of a frozen copy too, and pack its linear layers where that can be done."""
     head = model.get_output_embeddings()
     head.weight = _parameter(head.weight.to(dtype))
-    if can_pack(head.weight.device, dtype):
+    if can_pack(model, dtype):
         pack_linear_layers(model, dtype)

@@ -1,6 +1,7 @@
 """Attention from new tokens to the cache: a token each while decoding, and whole observations between turns."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,8 +9,9 @@ from torch import Tensor, nn
 
 from rlmodules.policy.attention import ALIGNMENT, Layout
 from rlmodules.policy.cache import OWN, PROMPT, Cache, count_up
+from rlmodules.policy.fusion import has_kernels
 
-FAR = 2**40  # a position beyond any context
+FAR = 2**30  # a position beyond any context
 
 
 class Grid:
@@ -35,9 +37,10 @@ class Grid:
         places = np.repeat(seats * width, counts) + count_up(counts)
         self.size = int(len(cells) * width)
         self.is_full = np.array_equal(places, np.arange(self.size))
-        per_slot = np.stack([cache.cell_of[slots], cache.starts[slots]])
-        self.places, self.cells, self.starts = cache.tensor(np.vstack([places, per_slot.repeat(counts, axis=1)]))
-        """Of each token: its place in this grid, its cell in the cache, and the length of its prompt."""
+        per_slot = np.stack([cache.cell_of[slots], cache.starts[slots]]).repeat(counts, axis=1)
+        per_token = cache.tensor(np.vstack([places, per_slot, count_up(counts)]))
+        self.places, self.cells, self.starts, self.earlier = per_token
+        """Of each token: its place in this grid, its cell, its prompt's length, and the new tokens before it."""
 
 
 class Extension(Layout):
@@ -45,7 +48,6 @@ class Extension(Layout):
 
     def __init__(self, cache: Cache, grid: Grid, positions: Tensor, used: int, wanted: Tensor | None = None) -> None:
         self.cache, self.grid, self.positions, self.used, self.wanted = cache, grid, positions, used, wanted
-        self.destinations = grid.cells * cache.capacity + positions - grid.starts
         self._masks: dict[int | None, Tensor] = {}
 
     @staticmethod
@@ -57,6 +59,10 @@ class Extension(Layout):
         cache.reserve(used)  # and no more, since oneDNN would copy a slice of the cache at every token
         wanted = cache.tensor(counts.cumsum() - 1)
         return Extension(cache, Grid(cache, slots, counts), cache.tensor(positions), used, wanted)
+
+    @cached_property
+    def _destinations(self) -> Tensor:
+        return self.grid.cells * self.cache.capacity + self.positions - self.grid.starts
 
     def _mask(self, window: int | None) -> Tensor:
         """Additive, over the three tiers' keys end to end. An idle place sees every key. [places, 1, keys]"""
@@ -76,7 +82,7 @@ class Extension(Layout):
 
     def _store(self, tiers: list[Tensor], new: Tensor) -> list[Tensor]:
         """Returns what the grid sees of each tier that is not empty. [kv heads * owners, tokens, head size]"""
-        tiers[OWN].flatten(1, 2).index_copy_(1, self.destinations, new.transpose(0, 1).to(tiers[OWN].dtype))
+        tiers[OWN].flatten(1, 2).index_copy_(1, self._destinations, new.transpose(0, 1).to(tiers[OWN].dtype))
         return [
             # On a CPU, selecting along dimension 1 would first copy the whole tier.
             (tier if owners is None else tier[None].index_select(2, owners)).flatten(0, -3)
@@ -85,6 +91,11 @@ class Extension(Layout):
         ]
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
+        if has_kernels(self.cache.device):
+            from rlmodules.policy.cache_kernel import attend_to_cache
+
+            places = [self.grid.cells, self.grid.starts, self.positions, self.grid.earlier]
+            return attend_to_cache(query, (key, value), self.cache.layers[layer], places, window or FAR)
         keys, values = map(self._store, self.cache.layers[layer], (key, value))
         _, kv_heads, size = key.shape
         shape = kv_heads, self.grid.size, query.shape[1] // kv_heads, -1

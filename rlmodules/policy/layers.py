@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from rlmodules.policy.attention import Layout
+from rlmodules.policy.fusion import fused
 from rlmodules.policy.overrides import override_forward
 from rlmodules.policy.precision import matmul_dtype
 
@@ -44,23 +45,32 @@ def _forward(layer: Any, hidden: Tensor, *args: Any, layout: Layout | None = Non
         return layer.stock_forward(hidden, *args, **kwargs)
     hidden, dtype = hidden.squeeze(0), matmul_dtype(hidden)
     x = _normalise(hidden, layer.input_layernorm, dtype)
-    hidden = hidden + _attention(layer.self_attn, x, layout, *kwargs["position_embeddings"])
+    change = _attention(layer.self_attn, x, layout, *kwargs["position_embeddings"])
     if layout.wanted is not None and layer.self_attn.layer_idx == layer.self_attn.config.num_hidden_layers - 1:
-        hidden = hidden.index_select(0, layout.wanted)
-    return (hidden + _mlp(layer.mlp, _normalise(hidden, layer.post_attention_layernorm, dtype)))[None]
+        hidden, change = (y.index_select(0, layout.wanted) for y in (hidden, change))
+    hidden, x = _add_and_normalise(hidden, change, layer.post_attention_layernorm, dtype)
+    return (hidden + _mlp(layer.mlp, x))[None]
 
 
 def _attention(module: Any, x: Tensor, layout: Layout, cos: Tensor, sin: Tensor) -> Tensor:
     query, key, value = (y.view(len(x), -1, module.head_dim) for y in _project(module, ATTENTION_INPUTS, x))
-    if module.config.model_type == "qwen3":
-        query, key = _normalise(query, module.q_norm, x.dtype), _normalise(key, module.k_norm, x.dtype)
     if not layout.rotations:  # all layers share them
         first, second = sin.chunk(2, dim=-1)
         cos, sin = cos.transpose(0, 1), torch.cat([-first, second], dim=-1).transpose(0, 1)
-        layout.rotations = [(cos * module.scaling, sin * module.scaling), (cos, sin)]
-    query, key = _rotate(query, *layout.rotations[0]), _rotate(key, *layout.rotations[1])
+        layout.rotations = cos * module.scaling, sin * module.scaling, cos, sin
+    norms = (module.q_norm, module.k_norm) if module.config.model_type == "qwen3" else ()
+    query, key = _place(query, key, norms, x.dtype, *layout.rotations)
     window = getattr(module.config if module.config.model_type == "mistral" else module, "sliding_window", None)
     return module.o_proj(layout.attend(module, query, key, value, window).to(value.dtype).flatten(1))
+
+
+@fused
+def _place(query: Tensor, key: Tensor, norms: Sequence[Any], dtype: torch.dtype, *tables: Tensor) -> Sequence[Tensor]:
+    """Gives queries and keys their positions. A CPU's cache holds its keys in fp32, so they are not rounded there."""
+    if norms:
+        query, key = _normalise(query, norms[0], dtype), _normalise(key, norms[1], dtype)
+    query, key = _rotate(query, *tables[:2]), _rotate(key, *tables[2:])
+    return (query, key) if key.is_cpu else (query.to(dtype), key.to(dtype))
 
 
 def _rotate(x: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
@@ -70,7 +80,7 @@ def _rotate(x: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
 
 def _mlp(module: Any, x: Tensor) -> Tensor:
     def finish(gate: Tensor, up: Tensor) -> Tensor:
-        return module.down_proj(module.act_fn(gate) * up)
+        return module.down_proj(_gated(gate, up, module.act_fn))
 
     halves = _project(module, MLP_INPUTS, x)
     if not torch.is_grad_enabled():
@@ -79,6 +89,18 @@ def _mlp(module: Any, x: Tensor) -> Tensor:
     return checkpoint(finish, *halves, use_reentrant=False, preserve_rng_state=False)
 
 
+@fused
+def _gated(gate: Tensor, up: Tensor, activation: Any) -> Tensor:
+    return activation(gate) * up
+
+
+@fused
+def _add_and_normalise(hidden: Tensor, change: Tensor, norm: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    hidden = hidden + change
+    return hidden, _normalise(hidden, norm, dtype)
+
+
+@fused
 def _normalise(x: Tensor, norm: Any, dtype: torch.dtype) -> Tensor:
     """RMSNorm in fp32, rounded to `dtype`. torch has a kernel for it only on a GPU."""
     if not x.is_cpu:

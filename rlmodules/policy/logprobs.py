@@ -1,7 +1,7 @@
 """Log-probs from hidden states, a slice of the vocabulary at a time, so that memory stays bounded.
 
-Slicing the vocabulary, and not the tokens, writes each row of the output layer's gradient once. Until then, that
-row's memory holds as many of its logits as fit, which the backward pass need not compute again.
+Slicing the vocabulary, and not the tokens, writes each row of the output layer's gradient once. Until then, on a
+CPU, that row's memory holds as many of its logits as fit, which the backward pass need not compute again.
 """
 
 import math
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from rlmodules.policy.bias import SparseBias
+from rlmodules.policy.fusion import fused
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**26}  # a CPU's chunk should stay in its cache
 LOWEST = -1e20  # stands in for a ban's -inf where that would be multiplied by 0
@@ -34,8 +35,7 @@ def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: to
 
     The second result is the entropy of each target's distribution, or 0 unless `targets.with_entropy`.
     """
-    # For a frozen layer this is memory of its own, which only a CPU spends.
-    keep = torch.is_grad_enabled() and (weight.requires_grad or weight.is_cpu)
+    keep = torch.is_grad_enabled() and weight.is_cpu  # a GPU computes logits as fast as it would copy them
     with torch.autocast(hidden.device.type, enabled=False):
         return _Logprobs.apply(hidden.to(dtype), weight, targets, weight.new_empty(weight.shape) if keep else None)
 
@@ -55,7 +55,7 @@ def _logits(hidden: Tensor, part: Tensor, memory: Tensor | None, filled: bool) -
 def _chunks(
     hidden: Tensor, weight: Tensor, targets: Targets, memory: Tensor | None, filled: bool
 ) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
-    """Per slice of the vocabulary: the slice, its weights, its fp32 scores, and which targets lie in it."""
+    """Per slice of the vocabulary: the slice, its weights, its biased logits, and which targets lie in it."""
     width = max(CHUNK_LOGITS[hidden.device.type] // len(hidden) // 64, 1) * 64
     count = math.ceil(len(weight) / width)
 
@@ -67,10 +67,42 @@ def _chunks(
     for chunk, members in enumerate(by_chunk(targets.token_ids)):
         span = slice(chunk * width, (chunk + 1) * width)
         part = weight[span].to(hidden.dtype)
-        scores = _logits(hidden, part, None if memory is None else memory[span], filled).float()
+        logits = _logits(hidden, part, None if memory is None else memory[span], filled)
         if bias and len(entries := biased[chunk]):
-            scores[bias.rows[entries], bias.token_ids[entries] - span.start] += bias.values[entries]
-        yield span, part, scores if targets.temperature == 1 else scores.div_(targets.temperature), members
+            logits = logits.float()
+            logits[bias.rows[entries], bias.token_ids[entries] - span.start] += bias.values[entries]
+        yield span, part, logits, members
+
+
+def _scores(logits: Tensor, temperature: float) -> Tensor:
+    """In fp32. This and the two functions below may overwrite `logits`."""
+    return logits.float() if temperature == 1 else logits.float().div_(temperature)
+
+
+@fused
+def _absorb(logits: Tensor, temperature: float, before: Tensor, entropy: Tensor | None) -> tuple[Tensor, Any]:
+    """The normaliser and the entropy of each row, with one more slice of its logits."""
+    scores = _scores(logits, temperature)
+    peak = scores.amax(dim=-1).clamp(min=LOWEST)  # a slice may be banned whole
+    scores.sub_(peak[:, None])
+    odds = scores.exp_() if entropy is None else scores.exp()
+    mass = odds.sum(dim=-1)
+    normaliser = before.logaddexp(mass.log() + peak)
+    if entropy is not None:  # -sum p log p of the earlier slices and of this one, under the new normaliser
+        old, new = before - normaliser, peak - normaliser
+        within = scores.clamp_(min=LOWEST).mul_(odds).sum(dim=-1)
+        entropy = old.exp() * (entropy - old) - new.exp() * (within + new * mass)
+    return normaliser, entropy
+
+
+@fused
+def _dense_grad(logits: Tensor, temperature: float, normaliser: Tensor, factor: Tensor, *spread: Tensor) -> Tensor:
+    """d log p(y) / d scores = onehot(y) - p, and d entropy / d scores = -p (log p + entropy). This omits the onehot."""
+    scores = _scores(logits, temperature).sub_(normaliser)
+    if spread:
+        entropy, spread_grad = spread
+        factor = scores.clamp(min=LOWEST).add_(entropy).mul_(spread_grad).add_(factor)
+    return scores.exp_().mul_(factor)
 
 
 class _Logprobs(torch.autograd.Function):
@@ -80,18 +112,12 @@ class _Logprobs(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         picked = hidden.new_empty(len(targets.rows), dtype=torch.float32)
         normaliser = hidden.new_full((len(hidden),), LOWEST, dtype=torch.float32)
-        entropy = torch.zeros_like(normaliser)
-        for span, _, scores, members in _chunks(hidden, weight, targets, memory, filled=False):
-            picked[members] = scores[targets.rows[members], targets.token_ids[members] - span.start]
-            peak = scores.amax(dim=-1).clamp(min=LOWEST)  # a slice may be banned whole
-            scores.sub_(peak[:, None])
-            odds = scores.exp() if targets.with_entropy else scores.exp_()
-            mass, before = odds.sum(dim=-1), normaliser
-            normaliser = normaliser.logaddexp(mass.log() + peak)
-            if targets.with_entropy:  # -sum p log p of the earlier slices and of this one, under the new normaliser
-                old, new = before - normaliser, peak - normaliser
-                within = scores.clamp_(min=LOWEST).mul_(odds).sum(dim=-1)
-                entropy = old.exp() * (entropy - old) - new.exp() * (within + new * mass)
+        entropy = torch.zeros_like(normaliser) if targets.with_entropy else None
+        for span, _, logits, members in _chunks(hidden, weight, targets, memory, filled=False):
+            chosen = logits[targets.rows[members], targets.token_ids[members] - span.start]
+            picked[members] = _scores(chosen, targets.temperature)
+            normaliser, entropy = _absorb(logits, targets.temperature, normaliser, entropy)
+        entropy = torch.zeros_like(normaliser) if entropy is None else entropy
         ctx.save_for_backward(hidden, weight, normaliser, entropy)
         ctx.targets, ctx.memory = targets, memory
         return picked - normaliser[targets.rows], entropy[targets.rows]
@@ -103,16 +129,14 @@ class _Logprobs(torch.autograd.Function):
         grad = grad / targets.temperature
         row_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, grad)
         spread_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, entropy_grad / targets.temperature)
+        columns = [
+            x[:, None] for x in (normaliser, row_grad, *((entropy, spread_grad) if targets.with_entropy else ()))
+        ]
         hidden_grad = torch.zeros_like(hidden, dtype=torch.float32)
         weight_grad = (torch.empty_like(weight) if memory is None else memory) if ctx.needs_input_grad[1] else None
         with torch.autocast(hidden.device.type, enabled=False):
-            for span, part, scores, members in _chunks(hidden, weight, targets, memory, filled=True):
-                # d log p(y) / d scores = onehot(y) - p, and d entropy / d scores = -p (log p + entropy)
-                factor = row_grad[:, None]
-                scores.sub_(normaliser[:, None])
-                if targets.with_entropy:
-                    factor = scores.clamp(min=LOWEST).add_(entropy[:, None]).mul_(spread_grad[:, None]).add_(factor)
-                scores.exp_().mul_(factor)
+            for span, part, logits, members in _chunks(hidden, weight, targets, memory, filled=True):
+                scores = _dense_grad(logits, targets.temperature, *columns)
                 places = targets.rows[members] * len(part) + targets.token_ids[members] - span.start
                 scores.view(-1).index_add_(0, places, grad[members])
                 scores_grad = scores.to(hidden.dtype)

@@ -1,4 +1,4 @@
-"""A sampling copy's linear layers on an x86 CPU, joined where they can be: a call's overhead rivals a small matmul."""
+"""A sampling copy's linear layers, joined where they can be: a call's overhead rivals a small matmul."""
 
 import platform
 from typing import Any
@@ -10,8 +10,11 @@ from rlmodules.policy.adapters import active_factors, reads_linear_weights
 from rlmodules.policy.layers import has_lean_layers, shared_inputs
 
 
-def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
-    x86 = device.type == "cpu" and platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
+def can_pack(model: Any, dtype: torch.dtype) -> bool:
+    """Packing copies a frozen base, so a GPU must have room to spare for that."""
+    if model.device.type == "cuda":
+        return 4 * model.get_memory_footprint() < torch.cuda.get_device_properties(model.device).total_memory
+    x86 = platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
     return x86 and (
         dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
     )
@@ -42,7 +45,7 @@ def _is_linear(module: nn.Module) -> bool:
 
 
 class PackedLinear(nn.Module):
-    """Linear layers side by side, laid out once for oneDNN, which otherwise does that at every token.
+    """Linear layers side by side. On a CPU they are laid out once for oneDNN, which otherwise does that at every token.
 
     Adapters widen the matmul, W x + B A x = [W B] [x; A x], which unlike merging loses nothing in 16 bits.
     """
@@ -67,8 +70,10 @@ class PackedLinear(nn.Module):
 
 
 def _laid_out(weight: Tensor) -> Tensor:
-    return torch.ops.mkldnn._reorder_linear_weight(weight, 32)
+    return torch.ops.mkldnn._reorder_linear_weight(weight, 32) if weight.is_cpu else weight
 
 
 def _linear(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    if not x.is_cpu:
+        return nn.functional.linear(x, packed, bias)
     return torch.ops.mkldnn._linear_pointwise.default(x, packed, bias, "none", [], "")

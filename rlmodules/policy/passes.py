@@ -12,6 +12,7 @@ from rlmodules.policy.attention import TreeLayout
 from rlmodules.policy.bias import SparseBias
 from rlmodules.policy.logprobs import LOWEST, Targets, chunked_logprobs
 from rlmodules.policy.precision import autocast
+from rlmodules.policy.transfers import upload
 from rlmodules.policy.tree import Tree, split_into_trees
 
 TOKENS_PER_PACK = 2048  # a group that does not fit has its prompt computed twice
@@ -53,9 +54,9 @@ class LogprobPass(nn.Module, ABC):
         before = [path[np.array(episode.trained_positions) - 1] for episode, path in zip(pack, paths, strict=True)]
         nodes, firsts, rows = np.unique(np.concatenate(before), return_index=True, return_inverse=True)
         bias = SparseBias.of([trained[first][0].biases[trained[first][1]] for first in firsts], device)
-        token_ids = torch.tensor([episode.token_ids[place] for episode, place in trained], device=device)
-        targets = Targets(torch.from_numpy(rows).to(device), token_ids, bias, self.temperature)
-        return torch.from_numpy(nodes).to(device), targets
+        token_ids = upload([episode.token_ids[place] for episode, place in trained], device)
+        targets = Targets(upload(rows, device), token_ids, bias, self.temperature)
+        return upload(nodes, device), targets
 
 
 class TreePass(LogprobPass):

@@ -27,7 +27,7 @@ def enable_fast_path(model: Any) -> str | None:
     if not model.is_backend_compatible() or model.config._attn_implementation != "sdpa":
         return "its attention cannot be replaced"
     window = getattr(config, "sliding_window", None) if layer_types != {"full_attention"} else None
-    with torch.no_grad():
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"):
         token_ids = torch.tensor(SEQUENCES, device=head.weight.device)
         expected = model(input_ids=token_ids, use_cache=False).logits
         model.set_attn_implementation(ATTENTION)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,40 +13,35 @@ from rlmodules.policy.cache import Cache
 from rlmodules.policy.extension import Extension, Grid
 from rlmodules.policy.transfers import upload
 
-MIN_KEYS = 256  # a graph attends over this many of each episode's own tokens, or twice as many, and so on
-
 
 class StaticStep:
     """Feeds one token to every slot. An idle slot writes where its next real token will, and so does no harm."""
 
     def __init__(self, model: Any, cache: Cache) -> None:
-        self.model, self.cache = model, cache
+        self.cache = cache
         slots = np.arange(len(cache.lengths))
-        self.grid = Grid(cache, slots, np.ones_like(slots))
-        self.token_ids, self.positions = torch.zeros(2, len(slots), dtype=torch.long, device=cache.device)
-        self.replays: dict[int, Callable[[], Tensor]] = {}
+        grid = Grid(cache, slots, np.ones_like(slots))
+        self.token_ids, self.positions = token_ids, positions = cache.tensor(np.zeros((2, len(slots)), dtype=np.int64))
+        # A method would refer back to this object, and the cycle would keep the model and the cache through training.
+        self.forward = lambda: Extension(cache, grid, positions, cache.capacity).hidden_states(
+            model, token_ids, positions
+        )
+        self.replay: Callable[[], Tensor] | None = None
 
     def __call__(self, slots: np.ndarray, token_ids: Tensor) -> Tensor:
         """The hidden state of every slot, valid until the next call. The caller advances `cache.lengths`."""
         cache = self.cache
         self.token_ids[upload(slots, cache.device)] = token_ids
         self.positions.copy_(upload(cache.lengths, cache.device))
-        longest = int((cache.lengths - cache.starts)[slots].max())
-        keys = min(max(MIN_KEYS, 2 ** longest.bit_length()), cache.capacity)
-        if keys not in self.replays:
-            self.replays[keys] = capture(partial(self._forward, keys), cache.device)
-        return self.replays[keys]()
-
-    def _forward(self, keys: int) -> Tensor:
-        layout = Extension(self.cache, self.grid, self.positions, keys)
-        return layout.hidden_states(self.model, self.token_ids, self.positions)
+        self.replay = self.replay or capture(self.forward, cache.device)
+        return self.replay()
 
 
 def capture(forward: Callable[[], Tensor], device: torch.device) -> Callable[[], Tensor]:
     """`forward` as a CUDA graph. It stays as it is on a CPU, and if it reads a value back, as some expert layers do."""
     if device.type != "cuda":
         return forward
-    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    main, (side, pool) = torch.cuda.current_stream(), _workspace(device)
     side.wait_stream(main)
     try:
         with torch.cuda.stream(side), warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -60,11 +55,24 @@ def capture(forward: Callable[[], Tensor], device: torch.device) -> Callable[[],
         torch.cuda.set_sync_debug_mode("default")
         main.wait_stream(side)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # NCCL's watchdog thread may call CUDA meanwhile
-        output = forward()
+    with torch.cuda.stream(side):  # `torch.cuda.graph` would also hand all cached memory back, at every turn
+        graph.capture_begin(pool.pool(), "thread_local")  # NCCL's watchdog thread may call CUDA meanwhile
+        try:
+            output = forward()
+        finally:
+            graph.capture_end()
 
     def replay() -> Tensor:
         graph.replay()
         return output
 
     return replay
+
+
+@cache
+def _workspace(device: torch.device) -> tuple[Any, Any]:
+    """One stream for all captures, and a graph that keeps one pool of memory alive for them."""
+    stream, graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        torch.zeros(1, device=device)
+    return stream, graph

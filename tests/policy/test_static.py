@@ -41,14 +41,13 @@ class Graph(TorchDispatchMode):
 def test_replayed_static_steps_sample_what_the_plain_loop_does(fit, tmp_path, monkeypatch, architecture):
     graphs = []
     monkeypatch.setattr(static, "capture", lambda *args: graphs.append(Graph(*args)) or graphs[-1])
-    monkeypatch.setattr(static, "MIN_KEYS", 8)
     model = tiny.save(tmp_path / "model", architecture, generation={"eos_token_id": list(range(60, 75))})
     flags = (
         "--trainer.max_steps 1 --trainer.limit_val_batches 0 --data.task.options.turns 3",
         "--model.thinking.min_tokens 2 --model.thinking.max_tokens 5 --model.sampling.max_new_tokens 24",
     )
     records = fit(*flags, "--model.sampling.static_shapes true", model=model).rollouts()
-    assert 3 < len(graphs) < 10 and sum(graph.replays for graph in graphs) > 60
+    assert len(graphs) == 3 and sum(graph.replays for graph in graphs) > 60
     assert len({turn["end"] - turn["start"] for record in records for turn in record["turns"]}) > 3
     assert [r["token_ids"] for r in records] == [r["token_ids"] for r in fit(*flags, model=model).rollouts()]
     assert naive.largest_gap(naive.load(model), records) < 1e-3

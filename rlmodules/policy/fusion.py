@@ -1,0 +1,34 @@
+"""Where the GPU kernels run, and small functions that torch compiles into such kernels."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from importlib.util import find_spec
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@cache
+def has_kernels(device: torch.device) -> bool:
+    """FlashAttention and Triton need an NVIDIA GPU from Ampere on. Any other device takes torch's plain operations."""
+    nvidia = device.type == "cuda" and torch.version.cuda is not None
+    return nvidia and torch.cuda.get_device_capability(device) >= (8, 0) and find_spec("triton") is not None
+
+
+def fused(function: F) -> F:
+    """Compiles a function of tensors where there are kernels. Each but a weight has its tokens in dimension 0."""
+    compiled = cache(lambda: torch.compile(function))
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        if torch.compiler.is_compiling() or not has_kernels(args[0].device):
+            return function(*args)
+        for x in args:
+            if type(x) is Tensor:
+                torch._dynamo.maybe_mark_dynamic(x, 0)
+        return compiled()(*args)
+
+    return cast(F, call)
