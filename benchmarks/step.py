@@ -25,7 +25,9 @@ from rlmodules.policy.precision import best_precision
 
 T = TypeVar("T")
 
-PATIENCE = 1.15  # a trial is stopped once it takes this many times the best one
+GPU = torch.cuda.is_available()
+TRIAL_STEPS = 2 if GPU else 1  # a GPU's first step loads kernels and records graphs
+PATIENCE = 2 if GPU else 1.15  # a trial is stopped once it takes this many times the best one
 
 
 def _quiet() -> None:
@@ -43,11 +45,11 @@ def isolated(function: Callable[..., T], *args: Any, timeout: float | None = Non
 
 
 class Search:
-    """Finds TRL's fastest settings by varying one at a time. A trial is one whole step."""
+    """Finds TRL's fastest settings by varying one at a time. A trial times one whole step."""
 
     def __init__(self, workload: Workload) -> None:
         self.workload, self.episodes = workload, workload.prompts * workload.group_size
-        fast_bf16 = best_precision("cuda" if torch.cuda.is_available() else "cpu") == "bf16-mixed"
+        fast_bf16 = best_precision("cuda" if GPU else "cpu") == "bf16-mixed"
         self.best = TRLSettings("bf16-weights" if fast_bf16 else "fp32", math.gcd(4, self.episodes))
         self.seconds = math.inf
         self.timeout: float | None = None
@@ -63,6 +65,8 @@ class Search:
                 if not self.improves(micro_batch=size):
                     break
         self.improves(generation="continuous-batching")
+        if GPU:
+            self.improves(generation="cuda-graphs")
         return self.best
 
     def improves(self, **change: Any) -> bool:
@@ -71,8 +75,8 @@ class Search:
             return False
         self.tried.add(settings)
         try:
-            result = isolated(run_trl, self.workload, 1, settings, timeout=self.timeout)
-            seconds = result.seconds[0]
+            result = isolated(run_trl, self.workload, TRIAL_STEPS, settings, timeout=self.timeout)
+            seconds = result.seconds[-1]
             outcome = f"{seconds:.1f} s, {result.peak_bytes / 1e9:.2f} GB"
         except multiprocessing.TimeoutError:
             outcome = "stopped: slower, or out of memory"
@@ -136,7 +140,7 @@ def main(
         alone: Time only our step.
     """
     require_known("workload", workloads or (), WORKLOADS)
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else f"{torch.get_num_threads()} CPU threads"
+    device = torch.cuda.get_device_name() if GPU else f"{torch.get_num_threads()} CPU threads"
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "trl"))
     print(f"{device} ({platform.machine()}), {packages}")
     for name in workloads or ["standard"]:
