@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
 .PHONY: train test benchmark gpu
 
@@ -23,7 +23,7 @@ gpu: .venv/installed
 		--flags=--model.tokens_per_pack=4096 $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "Python 3.15+ is needed: make PYTHON=python3.15")'
 	$(PYTHON) -m venv .venv
 	$(INSTALL) '.[dev,benchmark]'
 	touch $@

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from jsonargparse import auto_cli
@@ -23,8 +23,6 @@ from benchmarks.workload import WORKLOADS, Workload
 from rlmodules.errors import ConfigError, require_known
 from rlmodules.policy.precision import best_precision
 
-T = TypeVar("T")
-
 GPU = torch.cuda.is_available()
 TRIAL_STEPS = 2 if GPU else 1  # a GPU's first step loads kernels and records graphs
 PATIENCE = 2 if GPU else 1.15  # a trial is stopped once it takes this many times the best one
@@ -35,7 +33,7 @@ def _quiet() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
-def isolated(function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
+def isolated[T](function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
     """Run in a fresh process, so that its peak memory is its own."""
     with multiprocessing.get_context("spawn").Pool(1, _quiet) as pool:
         result = pool.apply_async(function, args).get(timeout)

@@ -13,9 +13,18 @@ from time import perf_counter
 from typing import Any
 
 import torch
+lazy from datasets import Dataset
+lazy from lightning.pytorch.callbacks import LambdaCallback
+lazy from peft import LoraConfig
+lazy from transformers import TrainerCallback
+lazy from trl import GRPOConfig, GRPOTrainer
 
 from benchmarks.workload import Workload, reward
 from rlmodules.episodes import Batch, Episode, Message, Problem, Score
+lazy from rlmodules.cli import CLI
+lazy from rlmodules.envs import Brief, SingleTurn
+lazy from rlmodules.policy.tree import Tree
+lazy from rlmodules.tasks import TASKS, Source
 
 LEARNING_RATE = 1e-6
 
@@ -76,12 +85,6 @@ def peak_bytes() -> int:
 
 
 def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
-    from lightning.pytorch.callbacks import LambdaCallback
-
-    from rlmodules.cli import CLI
-    from rlmodules.envs import Brief, SingleTurn
-    from rlmodules.tasks import TASKS, Source
-
     @TASKS.register("benchmark")
     class Synthetic(Source):
         isolated = False
@@ -157,19 +160,12 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
 
 def _counts(episodes: list[Episode]) -> tuple[int, int, int]:
     """Distinct tokens, sampled tokens, and passes of the decoder."""
-    from rlmodules.policy.tree import Tree
-
     lengths = [[turn.end - turn.start for turn in episode.turns] for episode in episodes]
     distinct = len(Tree.of([episode.token_ids[:-1] for episode in episodes]).ends)
     return distinct, sum(map(sum, lengths)), sum(map(max, zip_longest(*lengths, fillvalue=0)))
 
 
 def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
-    from datasets import Dataset
-    from peft import LoraConfig
-    from transformers import TrainerCallback
-    from trl import GRPOConfig, GRPOTrainer
-
     def synthetic(completions: list[Any], **kwargs: Any) -> list[float | None]:
         return [reward(completion[0]["content"]) for completion in completions]
 

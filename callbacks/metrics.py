@@ -56,7 +56,7 @@ class MetricsFile(Callback):
         return is_new
 
     def _rewrite(self) -> None:
-        self.columns = ["step", *sorted({name for row in self.rows for name in row} - {"step"})]
+        self.columns = ["step", *sorted({*row for row in self.rows} - {"step"})]
         with files.atomic(self.path) as target, target.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, self.columns)
             writer.writeheader()

@@ -8,6 +8,7 @@ from secrets import token_hex
 from typing import Any, Literal
 
 from lightning import Callback, Trainer
+lazy import wandb
 
 from rlmodules import files, logs
 from rlmodules.episodes import Episode
@@ -89,8 +90,6 @@ class Wandb(Callback):
             raise ConfigError(failure)
 
     def _connect(self, keeper: RunKeeper) -> None:
-        import wandb
-
         if "WANDB_DATA_DIR" not in os.environ:  # where tables wait for their upload: by default in the home folder
             os.environ["WANDB_DATA_DIR"] = str(keeper.run.folder.absolute() / RUN_ID.parent)
             self.environment.callback(os.environ.pop, "WANDB_DATA_DIR")
@@ -102,8 +101,6 @@ class Wandb(Callback):
             require(wandb.login(prompt=False), "you are not logged in. Run `wandb login`, or set WANDB_API_KEY")
 
     def _start(self, keeper: RunKeeper) -> None:
-        import wandb
-
         folder = keeper.run.folder.absolute()
         if keeper.run.is_new or not (folder / RUN_ID).exists():
             files.write_text(folder / RUN_ID, token_hex(8))
@@ -118,8 +115,6 @@ class Wandb(Callback):
         self.run.define_metric("*", step_metric="step")
 
     def _table(self, step: int, episodes: list[Episode]) -> Any:
-        import wandb
-
         groups = sorted({episode.group for episode in episodes})
         shown = {groups[place * len(groups) // self.table_groups] for place in range(self.table_groups)}
         rows = []

@@ -28,7 +28,7 @@ _NOT_FROM_A_RUN = {
 
 def expand(args: Sequence[str]) -> list[str]:
     """Replace the names of configs by their paths, and put the config and the weights of `--run` first."""
-    words = [part for word in args for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
+    words = [*(word.split("=", 1) if word.startswith("--config=") else [word]) for word in args]
     words = [find_config(word) if flag in ("--config", "-c") else word for flag, word in pairwise(["", *words])]
     known = _early(words)
     if words[0] in ("fit", "check"):

@@ -13,6 +13,15 @@ from typing import Any
 from rlmodules.arguments import import_plugins
 from rlmodules.errors import ConfigError, RunError
 from rlmodules.shipped import CONFIGS
+lazy from rlmodules.curriculum import Schedule
+lazy from rlmodules.envs import ENVIRONMENTS
+lazy from rlmodules.registry import FolderRegistry, subclasses
+lazy from rlmodules.report import write_report
+lazy from rlmodules.rewards.terms import REWARDS, VERDICT_TERMS
+lazy from rlmodules.rewards.verifiers import VERIFIERS
+lazy from rlmodules.tasks import TASKS
+lazy from rlmodules.tasks.games import GAMES, REWARD_MODELS
+lazy from rlmodules.tasks.prompts import PROMPTS
 
 WITH_A_CONFIG = {
     "fit": "Train.",
@@ -37,6 +46,7 @@ def main() -> None:
             from rlmodules import cli
 
             gc.freeze()
+            atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
             gc.enable()
             finished.append(cli.run().trainer)
         else:
@@ -88,8 +98,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def report(runs: list[Path], output: Path | None) -> None:
-    from rlmodules.report import write_report
-
     print(f"Wrote {write_report(runs, output)}")
 
 
@@ -104,15 +112,6 @@ def show_list(kind: str, plugins: list[str]) -> None:
 
 def _entries(kind: str) -> dict[str, Any]:
     """By name: a description, or something with a docstring."""
-    from rlmodules.curriculum import Schedule
-    from rlmodules.envs import ENVIRONMENTS
-    from rlmodules.registry import FolderRegistry, subclasses
-    from rlmodules.rewards.terms import REWARDS, VERDICT_TERMS
-    from rlmodules.rewards.verifiers import VERIFIERS
-    from rlmodules.tasks import TASKS
-    from rlmodules.tasks.games import GAMES, REWARD_MODELS
-    from rlmodules.tasks.prompts import PROMPTS
-
     if kind == "schedules":
         return {schedule.__name__: schedule for schedule in subclasses(Schedule)}
     if kind == "configs":

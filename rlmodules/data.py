@@ -151,16 +151,16 @@ class ProblemData(LightningDataModule):
     def sample_problems(self, stage: str) -> list[Problem]:
         """Problems to check a model's context against, before it loads."""
         parts = self.task.parts
-        problems = [problem for batch in self.evaluation for problem in batch.problems]
+        problems = [*batch.problems for batch in self.evaluation]
         for level in self.feed.levels if stage == "fit" else ():
             problems += [parts[level.task].problem(level.number, index) for index in range(8)]
             problems += map(level.problem_of, nlargest(4, level.rows or (), key=lambda row: len(row["question"])))
         return problems
 
-    def train_dataloader(self) -> "_Steps":
+    def train_dataloader(self) -> _Steps:
         return _Steps(self)
 
-    def val_dataloader(self) -> "_Batches":
+    def val_dataloader(self) -> _Batches:
         return _Batches(self.evaluation)
 
     test_dataloader = predict_dataloader = val_dataloader

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -14,16 +14,14 @@ from rlmodules import checkpoint_io
 from rlmodules.policy.copies import is_quantised
 from rlmodules.policy.passes import LogprobPass
 
-T = TypeVar("T")
 
-
-def gather(items: list[T]) -> list[T]:
+def gather[T](items: list[T]) -> list[T]:
     """Every rank's items, rank after rank."""
     if not dist.is_initialized():
         return items
     lists: list[Any] = [None] * dist.get_world_size()
     dist.all_gather_object(lists, items)
-    return [item for rank_items in lists for item in rank_items]
+    return [*rank_items for rank_items in lists]
 
 
 class ShardedStrategy(ModelParallelStrategy):

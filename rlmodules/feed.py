@@ -20,7 +20,7 @@ class Feed:
         self, task: Task, schedule: Schedule, problems_per_step: int, train_size: int | None, seed: int
     ) -> None:
         self.task, self.problems_per_step, self.seed = task, problems_per_step, seed
-        self.levels = [level for part in task.parts.values() for level in part.all_levels[: part.level_count]]
+        self.levels = [*part.all_levels[: part.level_count] for part in task.parts.values()]
         """The levels that are trained on, of all tasks."""
         require(
             train_size is None or train_size >= len(self.levels),

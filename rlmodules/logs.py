@@ -170,5 +170,5 @@ def _entry(value: Any) -> Any:
 
     try:
         return plain(value)
-    except (OverflowError, RecursionError):
+    except OverflowError, RecursionError:
         return LEFT_OUT

@@ -70,7 +70,7 @@ def evaluation_metrics(episodes: list[Episode], scopes: Scopes) -> Metrics:
 def group_metrics(groups: list[Group], scopes: Scopes) -> Metrics:
     drawn = [(group[0].problem.task, group[0].problem.level) for group in groups]
     shares = {f"share{scopes(*level)[-1]}": drawn.count(level) / len(groups) for level in scopes.levels}
-    return shares | {"flat_groups": fmean(map(is_flat, groups))} | _entropy([e for group in groups for e in group])
+    return shares | {"flat_groups": fmean(map(is_flat, groups))} | _entropy([*group for group in groups])
 
 
 def _entropy(episodes: list[Episode]) -> Metrics:

@@ -134,7 +134,7 @@ class ReinforcementModule(OptimisedModule):
             with timed("rollout"):
                 seed = derive_seed(self.seed, "train", self.global_step)
                 groups = self._roll_out(self.rollout, batch, self.group_size, self.sampling.temperature, seed)
-            episodes = [episode for group in groups for episode in group]
+            episodes = [*group for group in groups]
             self.guards.check_verifier(episodes)
             kept = [group for group in groups if not (self.drop_flat_groups and is_flat(group))]
             trainable = [episode for group in kept for episode in group if episode.trainable]
@@ -164,13 +164,13 @@ class ReinforcementModule(OptimisedModule):
 
         def by_episode(logprobs: Callable[[Pack], Tensor]) -> list[Tensor]:
             with torch.no_grad():
-                return [part for pack in packs for part in logprobs(pack).split([sum(e.trained) for e in pack])]
+                return [*logprobs(pack).split([sum(e.trained) for e in pack]) for pack in packs]
 
         reference = by_episode(self.policy.reference_logprobs)
         penalties = self.kl.penalties(lambda: by_episode(self.policy.logprobs), reference)
         numbers = {id(episode): number for number, episode in enumerate(episodes)}
         mine = []
-        for episode, logprobs, penalty in zip((e for pack in packs for e in pack), reference, penalties, strict=True):
+        for episode, logprobs, penalty in zip((*pack for pack in packs), reference, penalties, strict=True):
             if episode is not FILLER:
                 episode.reference_logprobs = logprobs.tolist()
                 mine.append((numbers[id(episode)], penalty))
@@ -219,7 +219,7 @@ class ReinforcementModule(OptimisedModule):
         data, episodes = self.data, []
         settings = data.eval_samples, data.eval_temperature, derive_seed("evaluation", data.eval_seed)
         for budget, rollout in self.evaluation_rollouts.items():
-            new = [episode for group in self._roll_out(rollout, batch, *settings) for episode in group]
+            new = [*group for group in self._roll_out(rollout, batch, *settings)]
             self.evaluated[budget] += new
             episodes += new
         return {"episodes": episodes}

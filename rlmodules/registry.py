@@ -6,29 +6,27 @@ import inspect
 import os
 import pkgutil
 import sys
+from annotationlib import Format
 from collections.abc import Callable
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from rlmodules.errors import ConfigError, require, require_known, unknown
-
-T = TypeVar("T")
-E = TypeVar("E")
 
 PLUGINS: dict[str, str] = {}
 """The user's files that are imported, by module name. Workers import the ones that they need."""
 
 
-class Registry(Generic[T]):
+class Registry[T]:
     """The built-in entries are in the modules of `package`, which are imported only when a name is looked up."""
 
     def __init__(self, kind: str, package: str | None = None) -> None:
         self.kind, self.package = kind, package
         self.entries: dict[str, Any] = {}
 
-    def register(self, name: str) -> Callable[[E], E]:
+    def register[E](self, name: str) -> Callable[[E], E]:
         def add(entry: E) -> E:
             if name not in self.entries or not getattr(entry, "__module__", "").startswith("rlmodules."):
                 self.entries[name] = entry  # a user's entry wins over ours, whichever comes first
@@ -85,7 +83,7 @@ class Registry(Generic[T]):
                     importlib.import_module(f"{self.package}.{module}")
 
 
-class FolderRegistry(Registry[T]):
+class FolderRegistry[T](Registry[T]):
     """Files named `<kind>s/<name>_<kind>.py` in the working folder register themselves."""
 
     def files(self) -> dict[str, str]:
@@ -125,7 +123,7 @@ def import_plugin(file: str) -> ModuleType:
 
 def subclasses(kind: type) -> list[type]:
     children: list[type] = kind.__subclasses__()
-    return [found for child in children for found in (child, *subclasses(child))]
+    return [*(child, *subclasses(child)) for child in children]
 
 
 def as_function(entry: Any, method: str) -> Callable[..., Any]:
@@ -135,6 +133,11 @@ def as_function(entry: Any, method: str) -> Callable[..., Any]:
         function: Any = getattr(instance, method, instance)
         return function
     return entry
+
+
+def signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Also of a user's function whose annotations name something that only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
 
 def check_call(entry: Any, method: str, *arguments: str) -> None:
@@ -147,17 +150,17 @@ def check_call(entry: Any, method: str, *arguments: str) -> None:
         function = getattr(entry, names[0])
         arguments += ("self",) * inspect.isfunction(inspect.getattr_static(entry, names[0]))
     try:
-        inspect.signature(function).bind(*arguments)
+        signature(function).bind(*arguments)
     except TypeError as error:
         raise ConfigError(f"{name} must take {wanted}: {error}.") from error
 
 
 def check_options(function: Callable[..., Any], options: dict[str, Any]) -> None:
-    parameters = inspect.signature(function).parameters
+    parameters = signature(function).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         require_known("option", options, parameters)
 
 
 def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
     """By parameter. One without a default has a value that equals no option."""
-    return {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
+    return {name: parameter.default for name, parameter in signature(function).parameters.items()}

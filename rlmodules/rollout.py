@@ -61,7 +61,7 @@ class Rollout:
         reply_with = self.task.level_of(problem).source.reply_with
         return len(self.chat.tokenizer.tokenize(reply_with(problem.answer))) if problem.answer else 0
 
-    def with_budget(self, max_tokens: int) -> "Rollout":
+    def with_budget(self, max_tokens: int) -> Rollout:
         """Another limit on thinking, with as much room for the answer."""
         require(self.thinking, "data.eval_budgets needs thinking, but model.thinking is null.")
         assert self.thinking

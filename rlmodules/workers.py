@@ -20,16 +20,13 @@ from itertools import count
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from queue import LifoQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 
 from rlmodules.registry import PLUGINS
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-SIZE = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 8)
+SIZE = min(os.process_cpu_count() or 1, 8)
 THREADS = 32
 START_SECONDS = 300.0  # for imports and constructors
 # Some of reasoning-gym's questions depend on the order of a set, and so on the hash seed.
@@ -50,7 +47,7 @@ class Limits:
     gigabytes: float = 4.0
 
 
-def concurrently(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def concurrently[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`map` in threads, for calls that wait on a worker or a sandbox."""
     executor = ThreadPoolExecutor(THREADS)
     try:

@@ -98,7 +98,7 @@ def arguments(disk_bytes: int, libraries: tuple[str, ...]) -> list[str]:
     else:
         words += ["--unshare-user", "--uid", str(USER), "--gid", str(USER)]
     words += ["--proc", "/proc", "--dev", "/dev"]
-    words += [word for path in filter(os.path.exists, _HIDDEN) for word in ("--ro-bind", "/dev/null", path)]
+    words += [*("--ro-bind", "/dev/null", path) for path in filter(os.path.exists, _HIDDEN)]
     for folder, size in ("/tmp", disk_bytes), ("/dev/shm", 2**16):
         words += ["--perms", "1777", "--size", str(size), "--tmpfs", folder]
     return [*words, "--remount-ro", "/dev", *_system(), *_libraries(libraries)]
@@ -106,7 +106,7 @@ def arguments(disk_bytes: int, libraries: tuple[str, ...]) -> list[str]:
 
 def _folders(place: Path) -> list[str]:
     """The parents of `place`, which bubblewrap would otherwise make private to root."""
-    return [word for parent in reversed(place.parents[:-1]) for word in ("--dir", str(parent))]
+    return [*("--dir", str(parent)) for parent in reversed(place.parents[:-1])]
 
 
 def _shown(path: Path, place: Path) -> list[str]:
@@ -143,7 +143,7 @@ def _libraries(names: tuple[str, ...]) -> list[str]:
     for name in names:
         try:
             library = metadata.distribution(name)
-        except (metadata.PackageNotFoundError, ValueError):
+        except metadata.PackageNotFoundError, ValueError:
             raise ConfigError(f"The sandbox's library '{name}' is not installed.") from None
         for top in sorted({file.parts[0] for file in library.files or ()} - {"..", "__pycache__"}):
             words += _shown(Path(str(library.locate_file(top))), Path(LIBRARIES, top))

@@ -110,7 +110,7 @@ def usage() -> tuple[float, int, bool]:
             ticks += sum(map(int, fields[11:15]))
             pages += max(int(thread[21]) for thread in threads)
             busy |= any(thread[0] in b"RD" for thread in threads)
-        except (OSError, LookupError, ValueError):
+        except OSError, LookupError, ValueError:
             continue
     return ticks / os.sysconf("SC_CLK_TCK"), pages * resource.getpagesize(), busy
 
@@ -183,7 +183,7 @@ def end_all(child: int) -> int:
             os.kill(-1, _SIGKILL)  # every other process of this sandbox
             number, status = os.wait()
             codes[number] = os.waitstatus_to_exitcode(status)
-    except (ProcessLookupError, ChildProcessError):
+    except ProcessLookupError, ChildProcessError:
         return codes[child] if codes[child] >= 0 else 128 - codes[child]
 
 

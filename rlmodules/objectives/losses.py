@@ -28,13 +28,13 @@ class Tokens:
     """How many of the tokens each episode has. A pack holds whole episodes."""
 
     @staticmethod
-    def of(pack: list[Episode], logprobs: Tensor, old_logprobs: Tensor) -> "Tokens":
-        reference = [logprob for episode in pack for logprob in episode.reference_logprobs]
+    def of(pack: list[Episode], logprobs: Tensor, old_logprobs: Tensor) -> Tokens:
+        reference = [*episode.reference_logprobs for episode in pack]
         return Tokens(
             logprobs,
             old_logprobs,
             logprobs.new_tensor(reference) if reference else old_logprobs,
-            logprobs.new_tensor([advantage for episode in pack for advantage in episode.advantages]),
+            logprobs.new_tensor([*episode.advantages for episode in pack]),
             [len(episode.advantages) for episode in pack],
         )
 

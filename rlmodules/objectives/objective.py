@@ -18,7 +18,7 @@ class Objective:
 
     def __call__(self, tokens: Tokens, entropies: Tensor, totals: Totals) -> Tensor:
         """Each token's share of the step's loss. KL is averaged as the policy loss is, and entropy over tokens."""
-        weights = [weight for length in tokens.lengths for weight in [self.loss.weight(length, totals)] * length]
+        weights = [*([self.loss.weight(length, totals)] * length) for length in tokens.lengths]
         losses = self.loss(tokens) + self.kl_coef * self.kl.loss(tokens)
         return losses.new_tensor(weights) * losses - self.entropy_coef * entropies / totals.tokens
 

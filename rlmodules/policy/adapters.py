@@ -8,6 +8,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+lazy from peft import LoraConfig, PeftModel, get_peft_model
+lazy from peft.tuners.lora import Linear as LoraLinear
+lazy from peft.tuners.lora import LoraLayer
 
 from rlmodules.errors import ConfigError, require
 from rlmodules.policy.loading import Pretrained
@@ -97,8 +100,6 @@ def active_factors(layer: Any) -> tuple[Tensor, Tensor]:
 
 
 def _new_adapter(model: Any, lora: LoRA) -> Any:
-    from peft import LoraConfig, get_peft_model
-
     rank = lora.rank or 16
     alpha: Any = lora.alpha or 2 * rank
     targets = lora.target_modules or "all-linear"
@@ -115,8 +116,6 @@ def _new_adapter(model: Any, lora: LoRA) -> Any:
 
 
 def _saved_adapter(model: Any, pretrained: Pretrained) -> Any:
-    from peft import PeftModel
-
     config = replace(pretrained.adapter_config, lora_dropout=0.0)
     adapted = PeftModel.from_pretrained(model, pretrained.name, TRAINED, is_trainable=True, config=config)
     for layer in _lora_layers(model):
@@ -138,9 +137,6 @@ def _copy_adapter(layer: Any) -> None:
 
 
 def merge_saved_adapter(model: Any, name: str) -> Any:
-    from peft import PeftModel
-    from peft.tuners.lora import LoraLayer
-
     head = model.get_output_embeddings()
     adapted = PeftModel.from_pretrained(model, name)
     if any(isinstance(end, LoraLayer) for end in (model.get_input_embeddings(), model.get_output_embeddings())):
@@ -151,10 +147,8 @@ def merge_saved_adapter(model: Any, name: str) -> Any:
 
 def merge_adapters(model: Any) -> None:
     """Add the trained adapter to the linear weights of a frozen fp32 copy. 16 bits would round a young one away."""
-    from peft.tuners import lora
-
     for name, layer in list(model.named_modules()):
-        if isinstance(layer, lora.Linear) and TRAINED in layer.lora_A:
+        if isinstance(layer, LoraLinear) and TRAINED in layer.lora_A:
             base: Any = layer.get_base_layer()
             base.weight = nn.Parameter(base.weight + layer.get_delta_weight(TRAINED), requires_grad=False)
             model.set_submodule(name, base)
@@ -177,6 +171,4 @@ def _use(model: nn.Module, adapter: str) -> None:
 
 
 def _lora_layers(model: nn.Module) -> list[Any]:
-    from peft.tuners.lora import LoraLayer
-
     return [layer for layer in model.modules() if isinstance(layer, LoraLayer)]

@@ -104,7 +104,7 @@ class TreeLayout(Layout):
                 if window:
                     sees &= positions[q] - positions[k] < window
                 seen = sees.any(axis=0)
-                unseen = 0, -seen.sum() % ALIGNMENT
+                unseen = 0, -int(seen.sum()) % ALIGNMENT
                 keys = torch.from_numpy(np.pad(k[seen], unseen)).to(self.device)
                 mask = torch.from_numpy(np.pad(sees.compress(seen, axis=1), ((0, 0), unseen))).to(self.device)
                 mask = torch.where(mask, 0.0, -math.inf).to(dtype).repeat_interleave(repeats, dim=0)

@@ -21,7 +21,7 @@ class Branches(NamedTuple):
     """Where each branch's queries and keys start, and the most queries and keys of a branch."""
 
     @staticmethod
-    def of(tree: Tree, device: torch.device) -> "Branches":
+    def of(tree: Tree, device: torch.device) -> Branches:
         leaves = np.flatnonzero(tree.ends == np.arange(len(tree.ends)) + 1)
         path_to = {path[-1]: path for path in tree.paths}
         paths = [path_to[leaf] for leaf in leaves]

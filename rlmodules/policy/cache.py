@@ -67,7 +67,7 @@ class Cache:
     def reserve(self, capacity: int) -> None:
         """Make room for `capacity` tokens after each prompt."""
         if capacity > self.capacity:
-            for tiers in (tiers for layer in self.layers.values() for tiers in layer):
+            for tiers in (*layer for layer in self.layers.values()):
                 tiers[OWN] = nn.functional.pad(tiers[OWN], (0, 0, 0, capacity - self.capacity))
             self.capacity = capacity
 
@@ -91,7 +91,7 @@ class Prefill(TreeLayout):
     def __init__(self, cache: Cache, numbers: list[int]) -> None:
         super().__init__(Tree.of([cache.prompts[number] for number in numbers]), cache.device)
         self.cache, self.numbers = cache, cache.tensor(np.array(numbers))
-        longest, paths = cache.prompt_lengths.max(), self.tree.paths
+        longest, paths = int(cache.prompt_lengths.max()), self.tree.paths
         nodes = cache.tensor(np.stack([np.pad(path, (0, longest - len(path)), mode="edge") for path in paths]))
         self.trunk_nodes, self.prompt_nodes = nodes[:1, : cache.trunk], nodes[:, cache.trunk :]
         self.wanted = nodes[:, -1]

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rlmodules.policy.attention import ALIGNMENT, Layout
 from rlmodules.policy.cache import OWN, PROMPT, Cache, count_up
 from rlmodules.policy.fusion import has_kernels
+lazy from rlmodules.policy.cache_kernel import attend_to_cache
 
 FAR = 2**30  # a position beyond any context
 
@@ -51,7 +52,7 @@ class Extension(Layout):
         self._masks: dict[int | None, Tensor] = {}
 
     @staticmethod
-    def of(cache: Cache, slots: np.ndarray, counts: np.ndarray) -> "Extension":
+    def of(cache: Cache, slots: np.ndarray, counts: np.ndarray) -> Extension:
         """`counts[i]` tokens for `slots[i]`, of which the last is wanted. No other slot goes through the model."""
         positions = np.repeat(cache.lengths[slots], counts) + count_up(counts)
         cache.lengths[slots] += counts
@@ -92,11 +93,9 @@ class Extension(Layout):
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Tensor:
         if has_kernels(self.cache.device):
-            from rlmodules.policy.cache_kernel import attend_to_cache
-
             places = [self.grid.cells, self.grid.starts, self.positions, self.grid.earlier]
             return attend_to_cache(query, (key, value), self.cache.layers[layer], places, window or FAR)
-        keys, values = map(self._store, self.cache.layers[layer], (key, value))
+        keys, values = map(self._store, self.cache.layers[layer], (key, value), strict=True)
         _, kv_heads, size = key.shape
         shape = kv_heads, self.grid.size, query.shape[1] // kv_heads, -1
         query = self._seated(query.float()).unflatten(1, (kv_heads, -1)).transpose(0, 1).contiguous()

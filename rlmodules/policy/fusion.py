@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from functools import cache, wraps
 from importlib.util import find_spec
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @cache
@@ -18,7 +16,7 @@ def has_kernels(device: torch.device) -> bool:
     return nvidia and torch.cuda.get_device_capability(device) >= (8, 0) and find_spec("triton") is not None
 
 
-def fused(function: F) -> F:
+def fused[F: Callable[..., Any]](function: F) -> F:
     """Compiles a function of tensors where there are kernels. Each but a weight has its tokens in dimension 0."""
     compiled = cache(lambda: torch.compile(function))
 

@@ -8,6 +8,7 @@ import torch
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import ADAPTER_CONFIG_NAME, cached_file
+lazy from peft import PeftConfig
 
 from rlmodules.errors import ConfigError, require
 
@@ -24,8 +25,6 @@ class Pretrained:
         self.adapter_config: Any = None
         try:
             if _has_file(name, ADAPTER_CONFIG_NAME):
-                from peft import PeftConfig
-
                 self.adapter_config = PeftConfig.from_pretrained(name)
                 self.base_name = self.adapter_config.base_model_name_or_path
             self.config = AutoConfig.from_pretrained(self.base_name)
@@ -86,7 +85,7 @@ class Pretrained:
     def end_ids(self, model: Any) -> tuple[int, ...]:
         """Every token that ends a turn."""
         found = [self.tokenizer.eos_token_id, model.generation_config.eos_token_id]
-        ids = [token for entry in found for token in (entry if isinstance(entry, list) else [entry])]
+        ids = [*(entry if isinstance(entry, list) else [entry]) for entry in found]
         require(set(ids) != {None}, f"Model '{self.name}' has no end-of-sequence token.")
         return tuple(dict.fromkeys(token for token in ids if token is not None))
 

@@ -69,7 +69,7 @@ class Policy(nn.Module):
         """The stock transformers model."""
         return self.current.model
 
-    def train(self, mode: bool = True) -> "Policy":
+    def train(self, mode: bool = True) -> Policy:
         """Dropout is zeroed at loading, so there is only one mode."""
         return super().train(True)
 

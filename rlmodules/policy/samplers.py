@@ -71,7 +71,8 @@ class SharedPrefixSampler(Sampler):
         """[drafts, vocabulary]. Of episodes that are alike so far, one goes through the model."""
         alike: dict[tuple[int, ...], Draft] = {}
         leaders = [
-            alike.setdefault((cache.prompt_of[d.slot], *d.episode.token_ids[cache.starts[d.slot] :]), d) for d in drafts
+            alike.setdefault((int(cache.prompt_of[d.slot]), *d.episode.token_ids[cache.starts[d.slot] :]), d)
+            for d in drafts
         ]
         distinct = list(alike.values())
         hidden = self._extend(cache, distinct) if cache.layers else self._prefill(cache)
@@ -81,7 +82,7 @@ class SharedPrefixSampler(Sampler):
         sources = np.array([leader.slot for leader in leaders])
         cache.catch_up(np.array([draft.slot for draft in drafts]), sources)
         rows = {draft.slot: row for row, draft in enumerate(distinct)}
-        return logits[cache.tensor(np.array([rows[source] for source in sources]))]
+        return logits[cache.tensor(np.array([rows[leader.slot] for leader in leaders]))]
 
     def _prefill(self, cache: Cache) -> Tensor:
         """The hidden state at the end of each distinct prompt."""

@@ -62,7 +62,7 @@ class State(NamedTuple):
     def tag(self) -> str:
         return THINK_CLOSE if self.inside else THINK_OPEN
 
-    def after(self, piece: str) -> "State":
+    def after(self, piece: str) -> State:
         """The state after one more token, whose text is `piece`."""
         inside, opened, tokens, matched, held = self
         if not matched and "<" not in piece:

@@ -24,7 +24,7 @@ class Tree:
     """The nodes of each sequence, in the order that the sequences were given."""
 
     @staticmethod
-    def of(sequences: list[list[int]]) -> "Tree":
+    def of(sequences: list[list[int]]) -> Tree:
         capacity = sum(map(len, sequences))
         token_ids, positions, ends = np.empty((3, capacity), dtype=np.int64)
         paths = [token_ids[:0]] * len(sequences)

@@ -19,7 +19,7 @@ _LEVEL_DETAIL = re.compile(r"\w+/(?!accuracy/|share/).*/level_\d+")
 
 def lines(experiments: list[Experiment]) -> tuple[list[dict[str, Line]], list[str]]:
     """Each experiment's lines by metric, and notes on what they leave out."""
-    names = [sorted({name for run in experiment.runs for name in run.curves}) for experiment in experiments]
+    names = [sorted({*run.curves for run in experiment.runs}) for experiment in experiments]
     widths = [4 if len(experiment.runs) > 1 else 2 for experiment in experiments]
     longest = max((len(curve) for e in experiments for run in e.runs for curve in run.curves.values()), default=0)
 
@@ -41,7 +41,7 @@ def lines(experiments: list[Experiment]) -> tuple[list[dict[str, Line]], list[st
 
 def _line(curves: list[Curve], points: int) -> Line:
     """Where some runs have no value, as when they are shorter, the line is of the others."""
-    steps = sorted({step for curve in curves for step in curve})
+    steps = sorted({*curve for curve in curves})
     size = math.ceil(len(steps) / points)
     line = defaultdict(list)
     for window in (steps[start : start + size] for start in range(0, len(steps), size)):

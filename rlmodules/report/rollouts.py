@@ -7,14 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from jinja2.utils import htmlsafe_json_dumps
 
 from rlmodules.folder import ROLLOUTS
 from rlmodules.logs import Record, printable
-
-T = TypeVar("T")
 
 LEAST_STEPS = 20
 """Large steps give up some of their groups, so that about this many steps are shown."""
@@ -79,7 +77,7 @@ class Selection:
             try:
                 record = json.loads(file.readline(), parse_constant=lambda name: None)
                 heading, (prompt, episode) = _heading(record), _episode(record)
-            except (ValueError, KeyError, TypeError):
+            except ValueError, KeyError, TypeError:
                 self.unreadable += 1
                 continue
             is_new = prompt not in group["prompts"]
@@ -108,7 +106,7 @@ def select(folder: Path, room: int) -> Selection:
     return selection
 
 
-def _spread(items: Sequence[T]) -> Iterator[T]:
+def _spread[T](items: Sequence[T]) -> Iterator[T]:
     """The last, the first, and then ever finer in between, so that any start of this order covers the whole."""
     yield from items[-1:]
     for place in sorted(range(len(items) - 1), key=lambda place: -(place & -place) if place else -len(items)):

@@ -49,5 +49,5 @@ def evaluate(text: str) -> tuple[Fraction, list[int]] | None:
 
     try:
         return value(ast.parse(text.strip(), mode="eval").body), numbers
-    except (SyntaxError, ZeroDivisionError):
+    except SyntaxError, ZeroDivisionError:
         return None

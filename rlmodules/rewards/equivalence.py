@@ -6,8 +6,8 @@ from fractions import Fraction
 from typing import Any
 
 from rlmodules.rewards.notation import is_word, normalised, same_unit, split_unit, stated, without_lead_in
-from rlmodules.rewards.symbolic import equivalent
 from rlmodules.rewards.verifiers import VERIFIERS, reference_of
+lazy from rlmodules.rewards.symbolic import equivalent
 
 MAX_CHARACTERS = 500  # more than the reference has
 MIN_DIGITS, MIN_PLACES = 6, 4  # of a decimal that stands for a fraction

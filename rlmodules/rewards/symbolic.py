@@ -10,6 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import sympy
+from math_verify import LatexNormalizationConfig, verify
+from math_verify.parser import normalize_latex, parse_latex_cached
+
 CPU_SECONDS = 1.5  # and not wall time, so that a busy machine gives the same verdicts
 MAX_EXPONENT = 10_000
 
@@ -31,8 +35,6 @@ class _TooCostly(BaseException):
 
 def equivalent(answer: str, reference: str) -> bool:
     """Both are normalised. Text that does not parse, or takes too long to compare, is not equivalent."""
-    from math_verify import verify
-
     try:
         with _cpu_limit():
             said, wanted = _parse(answer), _parse(reference)
@@ -41,14 +43,11 @@ def equivalent(answer: str, reference: str) -> bool:
             if _is_huge(said) or _has_stray_letters(said, wanted) or _is_unsolvable(said, wanted):
                 return False
             return verify(wanted, said, allow_set_relation_comp=True, timeout_seconds=60) and _is_close(said, wanted)
-    except (_TooCostly, Exception):  # the parser raises plain Exceptions
+    except _TooCostly, Exception:  # the parser raises plain Exceptions
         return False
 
 
 def _parse(text: str) -> Any:
-    from math_verify import LatexNormalizationConfig
-    from math_verify.parser import normalize_latex, parse_latex_cached
-
     if not _TOKENS.fullmatch(text) or _REFUSED.search(text):
         raise ValueError(text)
     text = re.sub(r"((?<![_^\d])\d+(?= ?\()|\)(?= ?[\d(]))", r"\1*", text)  # it would read 2(3) as 2 + 3
@@ -58,8 +57,6 @@ def _parse(text: str) -> Any:
 
 def _is_huge(expression: Any) -> bool:
     """From the inside out, so that no tower of powers is ever worked out."""
-    import sympy
-
     for node in sympy.postorder_traversal(expression):
         if isinstance(node, sympy.Pow | sympy.exp | sympy.factorial | sympy.binomial):
             size = node.args[-1]
@@ -70,16 +67,12 @@ def _is_huge(expression: Any) -> bool:
 
 def _has_stray_letters(said: Any, wanted: Any) -> bool:
     """Words parse as products of variables, so "0 is wrong" would equal 0."""
-    from sympy import Expr
-
-    return isinstance(said, Expr) and not set(map(str, said.free_symbols)) <= set(map(str, wanted.free_symbols))
+    return isinstance(said, sympy.Expr) and not set(map(str, said.free_symbols)) <= set(map(str, wanted.free_symbols))
 
 
 def _is_unsolvable(said: Any, wanted: Any) -> bool:
     """math-verify compares equations by their solutions, so all that have none would be equal."""
-    from sympy import Eq, solve
-
-    return isinstance(said, Eq) and isinstance(wanted, Eq) and not solve(said, said.free_symbols)
+    return isinstance(said, sympy.Eq) and isinstance(wanted, sympy.Eq) and not sympy.solve(said, said.free_symbols)
 
 
 def _is_close(said: Any, wanted: Any) -> bool:

@@ -1,6 +1,5 @@
 """Reward terms. A verdict gives three of them, and any other is a function of the whole episode."""
 
-import inspect
 import math
 import re
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import Any
 
 from rlmodules.episodes import Episode, Problem, Score, Turn
 from rlmodules.errors import ConfigError, require, unknown
-from rlmodules.registry import Registry, check_options
+from rlmodules.registry import Registry, check_options, signature
 from rlmodules.rewards.answers import without_thinking
 
 REWARDS: Registry[Callable[..., Any]] = Registry("reward")
@@ -62,7 +61,7 @@ class Rewards:
                 raise unknown("reward", name, [*VERDICT_TERMS, *REWARDS.names()])
             function = REWARDS.find(name)
             check_options(function, options)
-            inspect.signature(function).bind("episode", **options)
+            signature(function).bind("episode", **options)
             if function in (length, words):  # ours check their options when they are called
                 function(as_episode(Problem("", 0, "", None, {}), ""), **options)
             name = PurePath(name).stem if name.endswith(".py") else re.split("[.:]", name)[-1]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+lazy from reasoning_gym.games.countdown import CountdownConfig, CountdownDataset
+
 from rlmodules.episodes import Problem
 from rlmodules.errors import ConfigError, require
 from rlmodules.rewards.arithmetic import evaluate
@@ -100,11 +102,9 @@ class Countdown(FileSource):
             self._start_generator()
 
     def _start_generator(self) -> None:
-        from reasoning_gym.games.countdown import CountdownConfig, CountdownDataset
-
         most = self.ranges["numbers"][1]
         require(most <= MAX_NUMBERS, f"max_numbers ({most}) is above the limit of {MAX_NUMBERS}.")
-        bounds = (bound for ends in self.ranges.values() for bound in ends)
+        bounds = (*ends for ends in self.ranges.values())
         config = CountdownConfig(*bounds, tuple(self.operators), self.shuffle, seed=0)
         try:
             self.dataset = CountdownDataset(config)

@@ -37,7 +37,7 @@ class Judge:
             verdict = self._verdict(problem, answer)
         except WorkerError as error:
             return Score(reward=None, error=f"the verifier {error}")
-        except (ConfigError, MemoryError):
+        except ConfigError, MemoryError:
             raise
         except Exception as error:
             return Score(reward=None, error=f"the verifier raised {error!r}")

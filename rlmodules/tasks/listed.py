@@ -133,7 +133,7 @@ class FileSource(Source):
 
     def _select(self, listing: Listing) -> list[Item]:
         items, levels = listing
-        return items if self.level is None else [item for name in _names(self.level) for item in levels.get(name, ())]
+        return items if self.level is None else [*levels.get(name, ()) for name in _names(self.level)]
 
     def _test_listing(self) -> Listing | None:
         path = self.test_path or (self.path if self.path and self.has_test_split(self.path) else None)

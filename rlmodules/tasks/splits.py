@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from itertools import count
 from random import Random
-from typing import Literal, TypeVar
+from typing import Literal
 
 from rlmodules.episodes import Problem
 from rlmodules.errors import require
@@ -13,7 +13,6 @@ from rlmodules.tasks.level import Level
 from rlmodules.tasks.source import Item
 from rlmodules.workers import concurrently
 
-T = TypeVar("T")
 Split = Literal["train", "val", "test"]
 Lists = dict[Split, Sequence[Item]]
 Keyed = dict[int, list[tuple[int, Item]]]
@@ -35,7 +34,7 @@ class Splits:
         self.together = [self]
         self.small: set[int] = set()
 
-    def join(self, first: "Splits") -> None:
+    def join(self, first: Splits) -> None:
         """The tasks of a mixture place their problems together, so none trains on what another is evaluated on."""
         self.pinned, self.together = first.pinned, first.together
         self.together.append(self)
@@ -140,7 +139,7 @@ def _distinct(level: Level, draw: Callable[[int], Problem | None], size: int) ->
     return list(found.values())
 
 
-def reshuffled(items: Sequence[T], index: int, *names: object) -> T:
+def reshuffled[T](items: Sequence[T], index: int, *names: object) -> T:
     """Item `index` of an endless stream that goes through `items` in a new order each time. `names` seed it."""
     lap, place = divmod(index, len(items))
     return items[_shuffled(len(items), derive_seed(*names, lap))[place]]

@@ -8,6 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
+lazy import datasets
+lazy from pyarrow import ArrowException, parquet, types
+
 from rlmodules.errors import ConfigError, require
 from rlmodules.tasks.rows import Row, plain
 
@@ -36,7 +39,7 @@ def read_table(path: str, part: Part = "train", columns: Collection[str] = ()) -
     else:
         root, files = Path(path).expanduser(), _files(path)
         chosen = files.get(part) or files.get("") or files.get("train") or files.get("test") or files["val"]
-        rows = [row for file in chosen for row in _read_file(file, _subset(file.relative_to(root)), columns)]
+        rows = [*_read_file(file, _subset(file.relative_to(root)), columns) for file in chosen]
     require(rows, f"{path} has no rows.")
     return rows
 
@@ -153,8 +156,6 @@ def _find_header(text: TextIO, columns: Collection[str]) -> tuple[int, str]:
 
 
 def _parquet(file: Path, columns: Collection[str]) -> Numbered:
-    from pyarrow import ArrowException, parquet
-
     try:
         yield from _arrow(parquet.ParquetFile(file).read())
     except ArrowException as error:
@@ -162,8 +163,6 @@ def _parquet(file: Path, columns: Collection[str]) -> Numbered:
 
 
 def _arrow(table: Any) -> Numbered:
-    from pyarrow import types
-
     for place, column in enumerate(table.schema):
         if types.is_temporal(column.type) or types.is_decimal(column.type):  # which the JSON logs could not hold
             table = table.set_column(place, column.name, table[place].cast("string"))
@@ -177,8 +176,6 @@ def _hub(path: str) -> Iterable[str | None] | None:
 
 
 def _load_hub(path: str, *parts: str | None) -> dict[str, Any]:
-    import datasets
-
     name, subset, split = parts
     try:
         loaded = datasets.load_dataset(name, subset or None, split=split)

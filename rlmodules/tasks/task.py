@@ -88,7 +88,7 @@ class Task:
         for task in tasks[1:]:
             task.splits.join(tasks[0].splits)
 
-    def _member(self, options: dict[str, Any]) -> "Task":
+    def _member(self, options: dict[str, Any]) -> Task:
         known = {option.name for option in fields(self)} - {"mix"}
         require_known("option of a task in data.task.mix", options, known)
         require(options.get("name", MIXTURE) != MIXTURE, "Each task of data.task.mix needs a name.")
@@ -180,7 +180,7 @@ class Task:
     def level_of(self, problem: Problem) -> Level:
         return self.part_of(problem).all_levels[problem.level]
 
-    def part_of(self, problem: Problem) -> "Task":
+    def part_of(self, problem: Problem) -> Task:
         return self.parts[problem.task] if self.mix else self
 
     # Playing and scoring

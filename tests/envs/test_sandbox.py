@@ -120,7 +120,8 @@ class TestContainment:
             assert "MemoryError" in sandbox.run("python -c 'bytes(200 << 20)'").output
             hold = "python -c 'import time; held = b\"x\" * (60 << 20); time.sleep(9)'"
             assert sandbox.run(f"{hold} & {hold} & wait").stopped_by == "memory"
-            assert "OSError" in sandbox.run("python -c 'import os; os.memfd_create(\"uncounted\")'").output
+            uncounted = "import ctypes; print(ctypes.CDLL(None).memfd_create(b'file', 0))"
+            assert sandbox.run(["python", "-c", uncounted]).output == "-1\n"
             assert sandbox.run("unshare --user true").status != 0
 
     def test_the_disk_is_capped_in_bytes_and_in_files(self):

@@ -80,7 +80,7 @@ def test_a_tree_in_branches(window):
         ours = torch.cat([output[path] for path in tree.paths])
         exact = torch.cat([dense(*(x[path] for x in inputs), window) for path in tree.paths])
         gradients = (torch.autograd.grad(result.square().sum(), inputs) for result in (ours, exact))
-        assert max(error(ours, exact), *map(error, *gradients)) < 0.02
+        assert max(error(ours, exact), *map(error, *gradients, strict=True)) < 0.02
 
 
 def test_many_short_branches_on_a_long_trunk_go_block_by_block():

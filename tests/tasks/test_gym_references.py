@@ -273,7 +273,7 @@ def binary_alternation(p):
     goals = [
         goal for goal in (("01" * 600)[start : start + len(text)] for start in (0, 1)) if sorted(goal) == sorted(text)
     ]
-    return int(p.answer) == min((sum(map(str.__ne__, goal, text)) // 2 for goal in goals), default=-1)
+    return int(p.answer) == min((sum(map(str.__ne__, goal, text, strict=True)) // 2 for goal in goals), default=-1)
 
 
 def bf(p):

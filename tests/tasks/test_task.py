@@ -222,6 +222,15 @@ def test_a_file_that_cannot_be_imported_gets_its_line_and_cause(write, code, mes
         make_task("numbers", verifier=write("broken.py", code))
 
 
+def test_a_file_may_import_lazily_and_annotate_with_names_that_only_a_type_checker_knows(write):
+    head = "lazy from fractions import Fraction\nlazy import not_installed\n"
+    write("half.py", f"{head}def judge(content: Text, batch_item: Item) -> Real:\n    return float(Fraction(content))")
+    write("bonus.py", f"{head}def reward(episode: Episode, size: Real = 1):\n    return float(Fraction(size))")
+    task = make_task("numbers", verifier="half.py", rewards={"bonus.py": {"size": 3}})
+    result = score(task, "1/1")
+    assert result.correct and result.terms["bonus"] == 3
+
+
 def test_a_result_that_is_no_number_costs_the_episode_and_names_its_source(write):
     write("pair.py", "import numpy\ndef verifier(content, batch_item):\n    return numpy.ones(2)")
     assert "the verifier returned array" in score(make_task("numbers", verifier="pair.py"), "1").error

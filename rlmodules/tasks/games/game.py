@@ -3,17 +3,15 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from rlmodules.errors import ConfigError, require
-
-State = TypeVar("State", bound=Hashable)
 
 SIDES = ("first", "second")
 """The names of players 0 and 1."""
 
 
-class Game(ABC, Generic[State]):
+class Game[State: Hashable](ABC):
     """States are hashable and never changed in place. The constructor takes the game's own options."""
 
     rules: str = ""

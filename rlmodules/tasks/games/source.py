@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from random import Random
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from rlmodules.envs import Brief
 from rlmodules.episodes import Problem
@@ -17,8 +17,6 @@ from rlmodules.tasks.games.opponents import Opponent, Perfect, Search
 from rlmodules.tasks.games.records import load_records
 from rlmodules.tasks.games.reward_models import OUTCOMES, REWARD_MODELS, RewardModel
 from rlmodules.tasks.source import TASKS, Item, Source
-
-E = TypeVar("E")
 
 OPPONENTS = ("random", "search", "perfect", "self")
 DEFAULT_DEPTH = 2  # takes a win, and blocks one
@@ -155,7 +153,7 @@ def _reward_model(name: str, options: dict[str, Any]) -> RewardModel:
 class Games(Registry[type[Game[Any]]]):
     """Each game is also a task of the same name."""
 
-    def register(self, name: str) -> Callable[[E], E]:
+    def register[E](self, name: str) -> Callable[[E], E]:
         add = super().register(name)
 
         def add_with_task(game: E) -> E:

@@ -33,7 +33,7 @@ class Premises:
         self.true = (1 << (1 << len(variables))) - 1
         each = [self.table(premise) for premise in premises]
         self.together = reduce(operator.and_, each)
-        literals = [table for column in self.variables.values() for table in (column, self.true ^ column)]
+        literals = [*(column, self.true ^ column) for column in self.variables.values()]
         given = [literal for literal in literals if any(not premise & ~literal for premise in each)]
         self.restatements = [*each, reduce(operator.and_, given, self.true)]
 
@@ -79,7 +79,7 @@ def conclusion(answer: str, problem: Problem) -> float:
 def follows(premises: list[str], conclusion: str) -> bool | None:
     """Whether a syllogism is valid. None if that depends on whether a class may be empty."""
     statements = [read.matched(r"(All|No|Some) (.+) are (not )?(.+)", text) for text in [*premises, conclusion]]
-    names = sorted({name for _, subject, _, predicate in statements for name in (subject, predicate)})
+    names = sorted({*(subject, predicate) for _, subject, _, predicate in statements})
     classes = dict(zip(names, _columns(len(names)), strict=True))
 
     def holds(world: int, quantifier: str, subject: str, negated: str | None, predicate: str) -> bool:

@@ -133,7 +133,7 @@ def boxnet(answer: str, problem: Problem) -> float:
     boxes = sum(thing.startswith("box_") for things in squares.values() for thing in things.elements())
     plan, delivered = read.data(answer), 0
     read.expect(isinstance(plan, list) and all(isinstance(step, dict) for step in plan))
-    for agent, action in (pair for step in plan for pair in step.items()):
+    for agent, action in (*step.items() for step in plan):
         here = read.matched(f"Agent{_SQUARE}", str(agent))
         colour, target, *there = read.matched(rf"move\(box_(\w+), ?(?:target_(\w+)|square{_SQUARE})\)", str(action))
         things = squares.get("_".join(here), Counter())

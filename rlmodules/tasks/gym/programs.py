@@ -57,7 +57,7 @@ def program_output(dataset: Any, seed: int) -> Item | None:
         exec(f"{program['code_sample']}\n\n{program['input_generator']}", names)
         inputs = names["generate_inputs"](random)
         answer = json.dumps(names["main_solution"](**deepcopy(inputs)), allow_nan=False)  # it may change its input
-    except (Exception, _TooLong):
+    except Exception, _TooLong:
         return None
     finally:
         sys.settrace(tracer)

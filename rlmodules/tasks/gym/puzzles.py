@@ -45,7 +45,7 @@ def sudoku(answer: str, problem: Problem) -> float:
     grid = _filled(answer, problem.metadata["puzzle"])
     size, side = len(grid), isqrt(len(grid))
     corners = product(range(0, size, side), repeat=2)
-    boxes = [[value for row in grid[top : top + side] for value in row[left : left + side]] for top, left in corners]
+    boxes = [[*row[left : left + side] for row in grid[top : top + side]] for top, left in corners]
     return _credit(_have_each_number([*grid, *zip(*grid, strict=True), *boxes], size), grid, problem)
 
 

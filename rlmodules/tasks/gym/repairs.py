@@ -236,7 +236,7 @@ def division(item: Item, config: Any) -> Changes:
 
 def floats(item: Item, config: Any) -> Changes:
     """The library's complex numbers are floats, which lose digits above this."""
-    parts = (part for name in ("num1", "num2", "result") for part in item["metadata"][name])
+    parts = (*item["metadata"][name] for name in ("num1", "num2", "result"))
     return {} if max(map(abs, parts)) < 1e15 else None
 
 

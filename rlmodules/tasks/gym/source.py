@@ -76,7 +76,7 @@ class GymSource(Source):
             return 0.0
         try:
             return float(self.entry.verify(answer, problem))
-        except (ValueError, ArithmeticError, RecursionError):
+        except ValueError, ArithmeticError, RecursionError:
             return 0.0
 
     def content(self, problem: Problem) -> object:

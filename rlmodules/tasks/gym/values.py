@@ -180,7 +180,7 @@ def roots(answer: str, problem: Problem) -> float:
 def pooled(answer: str, problem: Problem) -> float:
     exact = problem.metadata["solution"]
     said = read.number_grid(answer, len(exact[0]))
-    return _all_close([cell for row in said for cell in row], [cell for row in exact for cell in row], 1e-2)
+    return _all_close([*row for row in said], [*row for row in exact], 1e-2)
 
 
 # Structures
@@ -214,7 +214,7 @@ def _is_equal(said: Any, wanted: Any) -> bool:
             said = {str(key): value for key, value in said.items()}
             return said.keys() == wanted.keys() and all(_is_equal(said[key], wanted[key]) for key in wanted)
         case list(), list() | tuple():
-            return len(said) == len(wanted) and all(map(_is_equal, said, wanted))
+            return len(said) == len(wanted) and all(map(_is_equal, said, wanted, strict=True))
         case (bool(), _) | (_, bool()):
             return said is wanted
         case float(), int() | float():
