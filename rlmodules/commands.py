@@ -41,12 +41,12 @@ def main() -> None:
     try:
         if sys.argv[1:2] and sys.argv[1] in WITH_A_CONFIG:
             finished: list[Any] = []
+            atexit.register(_mute_extensions)
             atexit.register(_skip_shutdown, finished)  # before the imports, so that it runs after their handlers
             gc.disable()  # the imports make millions of objects that all stay, so collecting takes a second for nothing
             from rlmodules import cli
 
             gc.freeze()
-            atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
             gc.enable()
             finished.append(cli.run().trainer)
         else:
@@ -56,6 +56,12 @@ def main() -> None:
         if not _said_by_first_rank(parent):
             print(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, RunError) else 2)
+
+
+def _mute_extensions() -> None:
+    """Triton would list its frozen objects as leaks, and freeing them takes 3 s. Python's own errors still show."""
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _skip_shutdown(finished: list[Any]) -> None:

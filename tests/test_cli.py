@@ -89,6 +89,10 @@ def test_every_config_loads_with_every_overlay(monkeypatch, tmp_path, config):
         assert loaded.parser.instantiate_classes(parsed).fit.data.task.name == loaded.datamodule.task.name
 
 
+def test_an_error_is_all_that_a_process_prints():
+    assert runs.finish(runs.start(["fit", "--nonsense", "1"]), code=2) == "Error: Unknown option 'nonsense'.\n"
+
+
 def test_the_debug_config_trains_the_real_model(tmp_path):
     args = ["fit", "--config", str(ROOT / "configs/debug.yaml"), "--trainer.precision", "32-true"]
     output = runs.finish(runs.start([*args, "--callbacks.checkpoints", "null"], cwd=tmp_path))
