@@ -1,6 +1,5 @@
 """Which activations the backward pass computes again, in place of keeping them."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -22,8 +21,7 @@ COSTLY = [
 def recompute_layers(model: Any, **options: Any) -> None:
     """Gradient checkpointing: keep only each layer's input."""
     require(model.supports_gradient_checkpointing, f"{type(model).__name__} has no gradient checkpointing.")
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its new name needs the newest transformers
-        model.gradient_checkpointing_enable({"use_reentrant": False, **options})
+    model.activation_checkpointing_enable({"use_reentrant": False, **options})
 
 
 def recompute_cheap_operations(model: Any) -> None:
