@@ -8,6 +8,7 @@ import pkgutil
 import sys
 from annotationlib import Format
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
@@ -118,7 +119,15 @@ def import_plugin(file: str) -> ModuleType:
         place = f", line {lines[-1]}" if lines else ""  # a syntax error names its own
         raise ConfigError(f"Cannot import '{file}'{place}: {type(error).__name__}: {error}") from error
     PLUGINS[name] = str(path)
+    finish_imports(module)
     return module
+
+
+def finish_imports(module: ModuleType) -> None:
+    """A pending `lazy import` cannot be sent to a worker, and there it would count against a verdict's time."""
+    for name in list(vars(module)):
+        with suppress(Exception):  # it is raised again where the name is used
+            getattr(module, name)
 
 
 def subclasses(kind: type) -> list[type]:

@@ -24,7 +24,7 @@ from typing import Any
 
 import cloudpickle
 
-from rlmodules.registry import PLUGINS
+from rlmodules.registry import PLUGINS, finish_imports
 
 SIZE = min(os.process_cpu_count() or 1, 8)
 THREADS = 32
@@ -150,6 +150,8 @@ class _Server:
         os.chdir(folder)
         resource.setrlimit(resource.RLIMIT_DATA, self.memory)
         self.objects[key] = cloudpickle.loads(build)()
+        for name in plugins.keys() & sys.modules.keys():
+            finish_imports(sys.modules[name])
 
     def call(self, key: int, method: str, arguments: tuple[Any, ...], gigabytes: float) -> Any:
         with suppress(ValueError):  # the machine's own limit is lower

@@ -27,6 +27,7 @@ def attend_to_cache(
         *(x.stride(0) for x in (query, key, value)),
         *(keys[0].shape[2], *keys[1].shape[1:3], *keys[2].shape[1:3], window),
         *(*sizes, *padded, tile),
+        enable_fp_fusion=True,
     )
     return output
 

@@ -176,9 +176,9 @@ def _hub(path: str) -> Iterable[str | None] | None:
 
 
 def _load_hub(path: str, *parts: str | None) -> dict[str, Any]:
-    name, subset, split = parts
+    (name, subset, split), load = parts, datasets.load_dataset
     try:
-        loaded = datasets.load_dataset(name, subset or None, split=split)
+        loaded = load(name, subset or None, split=split)
     except Exception as error:  # the hub's client raises many kinds
         raise ConfigError(f"{path} is no file or folder, nor a hub data set that loads: {error}") from error
     return {split: loaded} if split else dict(loaded)

@@ -231,6 +231,16 @@ def test_a_file_may_import_lazily_and_annotate_with_names_that_only_a_type_check
     assert result.correct and result.terms["bonus"] == 3
 
 
+@pytest.mark.parametrize(
+    "definition", ["def verifier(*args): return SLOW", "verifier = (lambda: lambda *args: SLOW)()"]
+)
+def test_a_files_lazy_import_does_not_count_against_a_verdicts_time(write, monkeypatch, tmp_path, definition):
+    monkeypatch.syspath_prepend(tmp_path)
+    write(f"slow{len(definition)}.py", "import time\ntime.sleep(1)\nSLOW = 1.0")
+    file = write("patient.py", f"lazy from slow{len(definition)} import SLOW\n{definition}")
+    assert score(make_task("numbers", verifier=file, timeout=0.5), "1").correct
+
+
 def test_a_result_that_is_no_number_costs_the_episode_and_names_its_source(write):
     write("pair.py", "import numpy\ndef verifier(content, batch_item):\n    return numpy.ones(2)")
     assert "the verifier returned array" in score(make_task("numbers", verifier="pair.py"), "1").error
