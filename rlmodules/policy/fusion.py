@@ -18,7 +18,8 @@ def has_kernels(device: torch.device) -> bool:
 
 def fused[F: Callable[..., Any]](function: F) -> F:
     """Compiles a function of tensors where there are kernels. Each but a weight has its tokens in dimension 0."""
-    compiled = cache(lambda: torch.compile(function))
+    # Mixed-order reductions compile anew for each range of token counts, and torch gives up after eight variants.
+    compiled = cache(lambda: torch.compile(function, options={"triton.mix_order_reduction": False}))
 
     @wraps(function)
     def call(*args: Any) -> Any:

@@ -53,7 +53,8 @@ def kernels(monkeypatch):
             monkeypatch.setattr(module, "has_kernels", lambda device: True)
         library.impl("_flash_attention_forward", flash, "CPU")
         library.impl("_flash_attention_backward", flash_backward, "CPU")
-        monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager", fullgraph=True))
+        trace = partial(torch.compile, backend="eager", fullgraph=True)
+        monkeypatch.setattr(torch, "compile", lambda function, options: trace(function))
     elif not fusion.has_kernels(DEVICE):
         pytest.skip("needs a GPU from Ampere on")
     yield
