@@ -19,8 +19,7 @@ benchmark: .venv/installed
 gpu: .venv/installed
 	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no GPU")'
 	HF_HUB_OFFLINE=1 $(BIN)/pytest tests/test_gpu.py tests/policy/test_kernels.py
-	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.step --workloads '[qwen2.5-1.5b, qwen3-4b]' \
-		--flags=--model.tokens_per_pack=4096 $(ARGS)
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.step --workloads '[qwen2.5-1.5b, qwen3-4b]' $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "Python 3.15+ is needed: make PYTHON=python3.15")'

@@ -1,6 +1,7 @@
 """Runs one trainer on a workload, as its users would, and measures it. Each call needs a process of its own."""
 
 import csv
+import gc
 import json
 import resource
 import sys
@@ -146,6 +147,7 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
             "callbacks": {"checkpoints": None, "export": None},
         }
         sys.argv[1:] = ["fit", "--config", json.dumps(config), *flags]
+        gc.freeze()  # as main.py does after its imports
         precision = TimedCLI().trainer.precision
         with Path(folder, "metrics.csv").open() as file:
             rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]

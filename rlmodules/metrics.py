@@ -16,6 +16,7 @@ from rlmodules.episodes import Episode, Group, is_flat
 from rlmodules.evaluation import results
 from rlmodules.objectives import Tokens
 from rlmodules.objectives.kl import k3
+from rlmodules.policy.transfers import upload
 
 Metrics = dict[str, float]
 
@@ -94,9 +95,9 @@ class TokenMetrics(Metric):
 
     def update(self, pack: list[Episode], tokens: Tokens, losses: Tensor) -> None:
         trained = [(episode, place) for episode in pack for place in episode.trained_positions]
-        levels = torch.tensor([self.row_of[e.problem.task, e.problem.level] for e, _ in trained], device=losses.device)
+        levels = upload([self.row_of[e.problem.task, e.problem.level] for e, _ in trained], losses.device)
         # The sampler's log-probs leave out the thinking budget's bias, so biased positions are not compared.
-        sampled = losses.new_tensor([nan if e.biases[place] else e.logprobs[place] for e, place in trained])
+        sampled = upload([nan if e.biases[place] else e.logprobs[place] for e, place in trained], losses.device)
         gaps = (tokens.logprobs - sampled).abs()
         columns = [losses, k3(tokens), torch.ones_like(losses), gaps.where(~sampled.isnan(), 0), ~sampled.isnan()]
         self.sums.index_add_(0, levels, torch.stack(columns, dim=1).detach())

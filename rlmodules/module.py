@@ -31,7 +31,7 @@ from rlmodules.policy import LoRA, Policy, Sampling, Thinking
 from rlmodules.policy.chat import Chat
 from rlmodules.policy.loading import Pretrained, Quantization
 from rlmodules.policy.memory import keep_freed_memory, out_of_memory
-from rlmodules.policy.passes import TOKENS_PER_PACK, Pack
+from rlmodules.policy.passes import Pack
 from rlmodules.policy.precision import compute_dtype
 from rlmodules.rollout import Rollout
 from rlmodules.seeds import derive_seed, run_seed
@@ -71,6 +71,7 @@ class ReinforcementModule(OptimisedModule):
         quantization: Keep the frozen base in 4 bits (NF4). Needs `lora`.
         fast_path: False takes the stock path: `model.generate` and padded batches.
         tokens_per_pack: The size of a micro-batch. It sets memory use, and does not change the gradient.
+            Null is 2,048, or up to 8,192 on a GPU that has the room.
         gradient_checkpointing: Recompute activations in the backward pass, to save memory.
         gradient_clip_val: As in the Trainer, which does not clip under manual optimisation.
         gradient_clip_algorithm: As in the Trainer.
@@ -104,7 +105,7 @@ class ReinforcementModule(OptimisedModule):
         lora: LoRA | None = None,
         quantization: Quantization | None = None,
         fast_path: bool = True,
-        tokens_per_pack: int = TOKENS_PER_PACK,
+        tokens_per_pack: int | None = None,
         gradient_checkpointing: bool = False,
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
@@ -241,11 +242,12 @@ class ReinforcementModule(OptimisedModule):
     # Setting up, from the quick checks to the slow loading
 
     def _check_settings(self) -> None:
-        least = {"group_size": self.advantage.min_group_size, "updates_per_step": 1, "tokens_per_pack": 1}
+        least = {"group_size": self.advantage.min_group_size, "updates_per_step": 1}
         least |= dict.fromkeys(["kl_coef", "entropy_coef", "learning_rate", "warmup_steps"], 0)
         for name, low in least.items():
             why = f" for {type(self.advantage).__name__}" if name == "group_size" else ""
             require(low <= getattr(self, name) < math.inf, f"model.{name} must be at least {low}{why}.")
+        require(self.tokens_per_pack is None or self.tokens_per_pack >= 1, "model.tokens_per_pack must be at least 1.")
         require(self.group_size > 1 or not self.drop_flat_groups, "model.drop_flat_groups: a group of one is flat.")
 
     @property

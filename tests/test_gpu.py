@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+from rlmodules.metrics import TokenMetrics
+from rlmodules.policy import Policy
 from tests import naive, tiny
 from tests.runs import KEEP_ALL, SGD, assert_close
 
@@ -52,3 +54,26 @@ def test_the_bf16_gradient_is_close_to_that_of_a_naive_loop_in_fp32(fit, tmp_pat
     exact = naive.grpo_gradient(naive.load(model, run.weights(1)), naive.load(model), run.rollouts(1), 0.1)
     ours, exact = (torch.cat([parts[name].flatten() for name in exact]) for parts in (run.gradient(1), exact))
     assert (ours - exact).norm() < 0.05 * exact.norm()
+
+
+def test_the_host_never_waits_for_the_gpu_between_the_packs_of_an_update(fit, monkeypatch):
+    forward, collect = Policy.forward, TokenMetrics.collect
+
+    def forbid_waiting(policy, *args, **kwargs):
+        packs.append(1)
+        torch.cuda.set_sync_debug_mode("error" if updates else "default")  # the first update compiles
+        return forward(policy, *args, **kwargs)
+
+    def allow_waiting(metrics, **kwargs):
+        updates.append(1)
+        torch.cuda.set_sync_debug_mode("default")
+        return collect(metrics, **kwargs)
+
+    packs, updates = [], []
+    monkeypatch.setattr(Policy, "forward", forbid_waiting)
+    monkeypatch.setattr(TokenMetrics, "collect", allow_waiting)
+    try:
+        fit(GPU, BUDGET, KEEP_ALL, "--trainer.precision bf16-mixed --model.kl_coef 0.1 --model.tokens_per_pack 300")
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(packs) > 2 * len(updates) > 2

@@ -5,4 +5,3 @@ model:
   prefill: "<think>"
   thinking: {min_tokens: 0, max_tokens: 448}
   sampling: {max_new_tokens: 512}
-  tokens_per_pack: 2048

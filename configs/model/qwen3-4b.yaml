@@ -7,5 +7,4 @@ model:
   learning_rate: 1.0e-6
   thinking: {min_tokens: 0, max_tokens: 448}
   sampling: {max_new_tokens: 512, batch_size: 64}
-  tokens_per_pack: 2048
   gradient_checkpointing: true

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rlmodules.episodes import Episode
 from rlmodules.errors import require
+from rlmodules.policy.transfers import upload
 
 MAX_LOG_RATIO = 20.0  # keeps exp() and its gradient finite
 
@@ -33,8 +34,8 @@ class Tokens:
         return Tokens(
             logprobs,
             old_logprobs,
-            logprobs.new_tensor(reference) if reference else old_logprobs,
-            logprobs.new_tensor([*episode.advantages for episode in pack]),
+            upload(reference, logprobs.device, logprobs.dtype) if reference else old_logprobs,
+            upload([*episode.advantages for episode in pack], logprobs.device, logprobs.dtype),
             [len(episode.advantages) for episode in pack],
         )
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from rlmodules.episodes import Episode
 from rlmodules.objectives.kl import KL
 from rlmodules.objectives.losses import Loss, Tokens, Totals
+from rlmodules.policy.transfers import upload
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Objective:
         """Each token's share of the step's loss. KL is averaged as the policy loss is, and entropy over tokens."""
         weights = [*([self.loss.weight(length, totals)] * length) for length in tokens.lengths]
         losses = self.loss(tokens) + self.kl_coef * self.kl.loss(tokens)
-        return losses.new_tensor(weights) * losses - self.entropy_coef * entropies / totals.tokens
+        return upload(weights, losses.device, losses.dtype) * losses - self.entropy_coef * entropies / totals.tokens
 
     def has_gradient(self, episode: Episode) -> bool:
         return any(episode.advantages) or bool(self.kl_coef or self.entropy_coef) or not self.loss.needs_advantage

@@ -18,7 +18,7 @@ class SparseBias(NamedTuple):
     values: Tensor
 
     @staticmethod
-    def of(biases: Sequence[Bias | None], device: torch.device) -> SparseBias | None:
+    def of(biases: Sequence[Bias | None], device: torch.device | str = "cpu") -> SparseBias | None:
         entries = [(row, *entry) for row, bias in enumerate(biases) if bias for entry in bias.items()]
         if not entries:
             return None

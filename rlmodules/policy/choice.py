@@ -11,6 +11,7 @@ from transformers import LogitsProcessorList, TopKLogitsWarper, TopPLogitsWarper
 from rlmodules.episodes import Episode, Turn
 from rlmodules.errors import RunError, require
 from rlmodules.policy.bias import SparseBias
+from rlmodules.policy.fusion import fused
 from rlmodules.policy.thinking import State, Steer, ThinkingBudget
 from rlmodules.policy.transfers import download, upload
 
@@ -91,19 +92,23 @@ class Chooser:
         """The tokens, still on the device, and a function that waits for them and appends them."""
         steers = [self.budget.steer(draft.state) if self.budget else Steer() for draft in drafts]
         temperature, device = self.temperature or 1.0, logits.device
-        scores = logits.to(torch.float32, copy=True) if temperature == 1 else logits.float() / temperature
-        logprobs = scores.log_softmax(dim=-1)
+        blocks, masses = _in_blocks(logits, temperature)
+        normaliser = masses.logsumexp(dim=-1, keepdim=True)
         if bias := SparseBias.of([steer.bias for steer in steers], device):
-            places = bias.rows, bias.token_ids
-            scores[places] += bias.values / temperature
+            blocks.flatten(1)[bias.rows, bias.token_ids] += bias.values / temperature
+            changed = bias.rows, bias.token_ids // BLOCK
+            masses[changed] = blocks[changed].logsumexp(dim=-1)
         if self.temperature:
-            uniforms = upload([[draft.random.random()] for draft in drafts], device, torch.float64)
-            tokens = _draw(self.warpers(None, scores).softmax(dim=-1), uniforms)  # type: ignore[arg-type]
+            if self.warpers:
+                blocks, masses = _in_blocks(self.warpers(None, blocks.flatten(1)), 1.0)  # type: ignore[arg-type]
+            tokens = _draw(blocks, masses, upload([[draft.random.random()] for draft in drafts], device, torch.float64))
         else:
-            tokens = scores.argmax(dim=-1, keepdim=True)
+            tokens = blocks.flatten(1).argmax(dim=-1, keepdim=True)
+        tokens = tokens.clamp(max=logits.shape[1] - 1)  # logits that are not finite lead into the padding
+        logprobs = (logits.gather(-1, tokens).float() / temperature - normaliser).clamp(max=0)
         forced = upload([-1 if steer.forced is None else steer.forced for steer in steers], device)
         token_ids = forced.where(forced >= 0, tokens[:, 0])
-        wait = download(token_ids, logprobs.gather(-1, tokens)[:, 0])
+        wait = download(token_ids, logprobs[:, 0])
 
         def record() -> None:
             for draft, steer, token, logprob in zip(drafts, steers, *wait(), strict=True):
@@ -135,18 +140,22 @@ class Chooser:
         draft.done = ended or turn.truncated
 
 
-def _draw(probabilities: Tensor, uniforms: Tensor) -> Tensor:
+@fused
+def _in_blocks(logits: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+    """The scores in fp32 as [rows, blocks, BLOCK], and the log of each block's mass. No other pass reads all logits."""
+    scores = torch.nn.functional.pad(logits, (0, -logits.shape[1] % BLOCK), value=-torch.inf).float()
+    blocks = scores.div_(temperature).unflatten(1, (-1, BLOCK))
+    return blocks, blocks.logsumexp(dim=-1)
+
+
+def _draw(blocks: Tensor, masses: Tensor, uniforms: Tensor) -> Tensor:
     """Invert each row's distribution: first a block of the vocabulary, then a token in it. [rows, 1]
 
     One uniform number per token keeps an episode's draws independent of its batch and device.
     """
-    rows, size = probabilities.shape
-    if size % BLOCK:
-        probabilities = torch.nn.functional.pad(probabilities, (0, -size % BLOCK))
-    blocks = probabilities.view(rows, -1, BLOCK)
-    block, uniforms = _invert(blocks.sum(dim=-1), uniforms)
-    place, _ = _invert(blocks[torch.arange(rows, device=blocks.device), block.flatten()], uniforms)
-    return (block * BLOCK + place).clamp(max=size - 1)
+    block, uniforms = _invert(masses.softmax(dim=-1), uniforms)
+    place, _ = _invert(blocks.take_along_dim(block[..., None], dim=1)[:, 0].softmax(dim=-1), uniforms)
+    return block * BLOCK + place
 
 
 def _invert(weights: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:

@@ -23,6 +23,12 @@ def has_lean_layers(model: Any) -> bool:
     return model.config.model_type in FAMILY
 
 
+def activations_per_token(model: Any) -> int:
+    """A little more than the numbers that lean layers keep for the backward pass, counted in the matmuls' precision."""
+    config = model.config
+    return config.num_hidden_layers * (2 * config.intermediate_size + 12 * config.hidden_size)
+
+
 def use_lean_layers(model: Any) -> None:
     for layer in model.base_model.layers:
         override_forward(layer, _forward)
@@ -49,7 +55,7 @@ def _forward(layer: Any, hidden: Tensor, *args: Any, layout: Layout | None = Non
     if layout.wanted is not None and layer.self_attn.layer_idx == layer.self_attn.config.num_hidden_layers - 1:
         hidden, change = (y.index_select(0, layout.wanted) for y in (hidden, change))
     hidden, x = _add_and_normalise(hidden, change, layer.post_attention_layernorm, dtype)
-    return (hidden + _mlp(layer.mlp, x))[None]
+    return _add(hidden, _mlp(layer.mlp, x))[None]
 
 
 def _attention(module: Any, x: Tensor, layout: Layout, cos: Tensor, sin: Tensor) -> Tensor:
@@ -92,6 +98,12 @@ def _mlp(module: Any, x: Tensor) -> Tensor:
 @fused
 def _gated(gate: Tensor, up: Tensor, activation: Any) -> Tensor:
     return activation(gate) * up
+
+
+@fused
+def _add(hidden: Tensor, change: Tensor) -> Tensor:
+    """torch's own GPU kernel is slow for operands of two precisions."""
+    return hidden + change
 
 
 @fused

@@ -4,16 +4,16 @@ Slicing the vocabulary, and not the tokens, writes each row of the output layer'
 CPU, that row's memory holds as many of its logits as fit, which the backward pass need not compute again.
 """
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from rlmodules.policy.bias import SparseBias
 from rlmodules.policy.fusion import fused
+from rlmodules.policy.transfers import upload
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**26}  # a CPU's chunk should stay in its cache
 LOWEST = -1e20  # stands in for a ban's -inf where that would be multiplied by 0
@@ -29,15 +29,38 @@ class Targets:
     temperature: float
     with_entropy: bool = False
 
+    def on(self, device: torch.device) -> Targets:
+        bias = self.bias and SparseBias(*(upload(column, device) for column in self.bias))
+        return replace(self, rows=upload(self.rows, device), token_ids=upload(self.token_ids, device), bias=bias)
+
+
+class _Slice(NamedTuple):
+    """A slice of the vocabulary, with the targets and the entries of the bias that lie in it."""
+
+    span: slice
+    members: Tensor
+    entries: Tensor
+
 
 def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """log_softmax((hidden @ weight.T + bias) / temperature) at the targets, with the matmuls in `dtype`.
 
     The second result is the entropy of each target's distribution, or 0 unless `targets.with_entropy`.
+    `targets` are on the CPU, where they are sorted into slices without waiting for a GPU.
     """
+    width = max(CHUNK_LOGITS[hidden.device.type] // len(hidden) // 64, 1) * 64
+    spans = [slice(start, start + width) for start in range(0, len(weight), width)]
+
+    def by_slice(token_ids: Tensor) -> tuple[Tensor, ...]:
+        counts = torch.bincount(token_ids // width, minlength=len(spans)).tolist()
+        return upload(token_ids.argsort(stable=True), hidden.device).split(counts)
+
+    biased = targets.bias.token_ids if targets.bias else targets.token_ids[:0]
+    slices = list(map(_Slice, spans, by_slice(targets.token_ids), by_slice(biased), strict=True))
     keep = torch.is_grad_enabled() and weight.is_cpu  # a GPU computes logits as fast as it would copy them
+    memory = weight.new_empty(weight.shape) if keep else None
     with torch.autocast(hidden.device.type, enabled=False):
-        return _Logprobs.apply(hidden.to(dtype), weight, targets, weight.new_empty(weight.shape) if keep else None)
+        return _Logprobs.apply(hidden.to(dtype), weight, targets.on(hidden.device), slices, memory)
 
 
 def _logits(hidden: Tensor, part: Tensor, memory: Tensor | None, filled: bool) -> Tensor:
@@ -53,22 +76,13 @@ def _logits(hidden: Tensor, part: Tensor, memory: Tensor | None, filled: bool) -
 
 
 def _chunks(
-    hidden: Tensor, weight: Tensor, targets: Targets, memory: Tensor | None, filled: bool
+    hidden: Tensor, weight: Tensor, bias: SparseBias | None, slices: list[_Slice], memory: Tensor | None, filled: bool
 ) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
     """Per slice of the vocabulary: the slice, its weights, its biased logits, and which targets lie in it."""
-    width = max(CHUNK_LOGITS[hidden.device.type] // len(hidden) // 64, 1) * 64
-    count = math.ceil(len(weight) / width)
-
-    def by_chunk(token_ids: Tensor) -> tuple[Tensor, ...]:
-        return token_ids.argsort(stable=True).split(torch.bincount(token_ids // width, minlength=count).tolist())
-
-    bias = targets.bias
-    biased = by_chunk(bias.token_ids) if bias else ()
-    for chunk, members in enumerate(by_chunk(targets.token_ids)):
-        span = slice(chunk * width, (chunk + 1) * width)
+    for span, members, entries in slices:
         part = weight[span].to(hidden.dtype)
         logits = _logits(hidden, part, None if memory is None else memory[span], filled)
-        if bias and len(entries := biased[chunk]):
+        if bias and len(entries):
             logits = logits.float()
             logits[bias.rows[entries], bias.token_ids[entries] - span.start] += bias.values[entries]
         yield span, part, logits, members
@@ -108,18 +122,18 @@ def _dense_grad(logits: Tensor, temperature: float, normaliser: Tensor, factor: 
 class _Logprobs(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets, memory: Tensor | None
+        ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets, slices: list[_Slice], memory: Tensor | None
     ) -> tuple[Tensor, ...]:
         picked = hidden.new_empty(len(targets.rows), dtype=torch.float32)
         normaliser = hidden.new_full((len(hidden),), LOWEST, dtype=torch.float32)
         entropy = torch.zeros_like(normaliser) if targets.with_entropy else None
-        for span, _, logits, members in _chunks(hidden, weight, targets, memory, filled=False):
+        for span, _, logits, members in _chunks(hidden, weight, targets.bias, slices, memory, filled=False):
             chosen = logits[targets.rows[members], targets.token_ids[members] - span.start]
             picked[members] = _scores(chosen, targets.temperature)
             normaliser, entropy = _absorb(logits, targets.temperature, normaliser, entropy)
         entropy = torch.zeros_like(normaliser) if entropy is None else entropy
         ctx.save_for_backward(hidden, weight, normaliser, entropy)
-        ctx.targets, ctx.memory = targets, memory
+        ctx.targets, ctx.slices, ctx.memory = targets, slices, memory
         return picked - normaliser[targets.rows], entropy[targets.rows]
 
     @staticmethod
@@ -135,7 +149,7 @@ class _Logprobs(torch.autograd.Function):
         hidden_grad = torch.zeros_like(hidden, dtype=torch.float32)
         weight_grad = (torch.empty_like(weight) if memory is None else memory) if ctx.needs_input_grad[1] else None
         with torch.autocast(hidden.device.type, enabled=False):
-            for span, part, logits, members in _chunks(hidden, weight, targets, memory, filled=True):
+            for span, part, logits, members in _chunks(hidden, weight, targets.bias, ctx.slices, memory, filled=True):
                 scores = _dense_grad(logits, targets.temperature, *columns)
                 places = targets.rows[members] * len(part) + targets.token_ids[members] - span.start
                 scores.view(-1).index_add_(0, places, grad[members])
@@ -143,4 +157,4 @@ class _Logprobs(torch.autograd.Function):
                 hidden_grad += scores_grad @ part
                 if weight_grad is not None:
                     weight_grad[span] = scores_grad.T @ hidden
-        return hidden_grad, weight_grad, None, None
+        return hidden_grad, weight_grad, None, None, None

@@ -15,8 +15,6 @@ from rlmodules.policy.precision import autocast
 from rlmodules.policy.transfers import upload
 from rlmodules.policy.tree import Tree, split_into_trees
 
-TOKENS_PER_PACK = 2048  # a group that does not fit has its prompt computed twice
-
 Pack = list[Episode]
 """A micro-batch: the episodes of one forward pass."""
 
@@ -53,10 +51,9 @@ class LogprobPass(nn.Module, ABC):
         trained = [(episode, place) for episode in pack for place in episode.trained_positions]
         before = [path[np.array(episode.trained_positions) - 1] for episode, path in zip(pack, paths, strict=True)]
         nodes, firsts, rows = np.unique(np.concatenate(before), return_index=True, return_inverse=True)
-        bias = SparseBias.of([trained[first][0].biases[trained[first][1]] for first in firsts], device)
-        token_ids = upload([episode.token_ids[place] for episode, place in trained], device)
-        targets = Targets(upload(rows, device), token_ids, bias, self.temperature)
-        return upload(nodes, device), targets
+        bias = SparseBias.of([trained[first][0].biases[trained[first][1]] for first in firsts])
+        token_ids = torch.tensor([episode.token_ids[place] for episode, place in trained])
+        return upload(nodes, device), Targets(torch.from_numpy(rows), token_ids, bias, self.temperature)
 
 
 class TreePass(LogprobPass):
@@ -85,6 +82,7 @@ class StockPass(LogprobPass):
     def logprobs(self, pack: Pack, device: torch.device, with_entropy: bool) -> tuple[Tensor, Tensor]:
         input_ids = nn.utils.rnn.pad_sequence([torch.tensor(row) for row in _inputs(pack)], batch_first=True)
         nodes, targets = self._targets(pack, list(np.arange(input_ids.numel()).reshape(input_ids.shape)), device)
+        targets = targets.on(device)
         logits = self.model(input_ids=input_ids.to(device), use_cache=False).logits
         logits = logits.flatten(0, 1).index_select(0, nodes).float()
         if bias := targets.bias:

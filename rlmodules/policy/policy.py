@@ -11,12 +11,15 @@ from rlmodules.episodes import Episode
 from rlmodules.policy.adapters import LoRA, add_adapter, merge_adapters, merge_saved_adapter, starting_adapter
 from rlmodules.policy.choice import Chooser
 from rlmodules.policy.copies import Template, lower_frozen_weights, prepare_for_decoding
-from rlmodules.policy.layers import has_lean_layers
+from rlmodules.policy.layers import activations_per_token, has_lean_layers
 from rlmodules.policy.loading import Pretrained, Quantization
-from rlmodules.policy.passes import TOKENS_PER_PACK, LogprobPass, Pack, StockPass, TreePass
+from rlmodules.policy.passes import LogprobPass, Pack, StockPass, TreePass
 from rlmodules.policy.probe import enable_fast_path
 from rlmodules.policy.recomputation import recompute_cheap_operations, recompute_layers
 from rlmodules.policy.samplers import Sampler, SharedPrefixSampler, StockSampler
+
+TOKENS_PER_PACK = 2048  # a group that does not fit has its prompt computed twice
+GPU_PACKS = 4096, 8192  # with smaller packs, a GPU waits for Python to launch its kernels
 
 
 class Policy(nn.Module):
@@ -33,12 +36,11 @@ class Policy(nn.Module):
         lora: LoRA | None = None,
         quantization: Quantization | None = None,
         fast_path: bool = True,
-        tokens_per_pack: int = TOKENS_PER_PACK,
+        tokens_per_pack: int | None = None,
         gradient_checkpointing: bool = False,
     ) -> None:
         super().__init__()
-        self.pretrained, self.dtype, self.tokens_per_pack = pretrained, dtype, tokens_per_pack
-        self.quantization = quantization
+        self.pretrained, self.dtype, self.quantization = pretrained, dtype, quantization
         model = pretrained.load(quantization, device)
         self.end_ids = pretrained.end_ids(model)
         if pretrained.adapter_config and not lora:
@@ -63,6 +65,16 @@ class Policy(nn.Module):
         self.reference: LogprobPass | None = None
         if with_reference and not lora:
             self.reference = kind(copy.deepcopy(self.template.fill(dtype)), temperature, dtype)
+        self.tokens_per_pack = tokens_per_pack or self._default_pack(torch.device(device))
+
+    def _default_pack(self, device: torch.device) -> int:
+        """On a GPU, activations may take half of what the weights, their gradients and AdamW's state leave free."""
+        if device.type != "cuda" or self.stock_reason or not has_lean_layers(self.model):
+            return TOKENS_PER_PACK
+        state = sum(weight.nbytes * (4 if weight.requires_grad else 1) for weight in self.parameters())
+        room = (torch.cuda.mem_get_info(device)[0] - state) / 2
+        per_token = activations_per_token(self.model) * self.dtype.itemsize
+        return max((size for size in GPU_PACKS if size * per_token <= room), default=TOKENS_PER_PACK)
 
     @property
     def model(self) -> Any:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 
-def upload(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+def upload(values: Any, device: torch.device | str, dtype: torch.dtype | None = None) -> Tensor:
     """A list or an array as a tensor, without waiting for the work that a GPU has queued."""
     tensor = torch.as_tensor(values, dtype=dtype)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return tensor.pin_memory().to(device, non_blocking=True) if torch.device(device).type == "cuda" else tensor
 
 
 def download(*tensors: Tensor) -> Callable[[], list[Any]]:
