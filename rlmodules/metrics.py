@@ -16,7 +16,7 @@ from rlmodules.episodes import Episode, Group, is_flat
 from rlmodules.evaluation import results
 from rlmodules.objectives import Tokens
 from rlmodules.objectives.kl import k3
-from rlmodules.policy.transfers import upload
+from rlmodules.transfers import upload
 
 Metrics = dict[str, float]
 

@@ -185,6 +185,8 @@ class ReinforcementModule(OptimisedModule):
         old_logprobs: dict[int, Tensor] = {}
         clipped = []
         for update in range(self.updates_per_step):
+            if len(packs) > 1:
+                self.policy.reserve_gradients()
             for number, pack in enumerate(packs):
                 logprobs, entropies = self.policy(pack, with_entropy=self.entropy_coef > 0)  # [trained tokens]
                 if pack[0] is FILLER:

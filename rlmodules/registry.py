@@ -9,6 +9,7 @@ import sys
 from annotationlib import Format
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
@@ -108,8 +109,7 @@ def import_plugin(file: str) -> ModuleType:
             return sys.modules[known]
     while name in sys.modules or ((other := importlib.util.find_spec(name)) and other.origin not in (None, str(path))):
         name += "_"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
+    spec = plugin_spec(name, str(path))
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
@@ -119,15 +119,20 @@ def import_plugin(file: str) -> ModuleType:
         place = f", line {lines[-1]}" if lines else ""  # a syntax error names its own
         raise ConfigError(f"Cannot import '{file}'{place}: {type(error).__name__}: {error}") from error
     PLUGINS[name] = str(path)
-    finish_imports(module)
     return module
 
 
-def finish_imports(module: ModuleType) -> None:
-    """A pending `lazy import` cannot be sent to a worker, and there it would count against a verdict's time."""
-    for name in list(vars(module)):
-        with suppress(Exception):  # it is raised again where the name is used
-            getattr(module, name)
+def plugin_spec(name: str, path: str) -> Any:
+    return importlib.util.spec_from_file_location(name, path, loader=_PluginLoader(name, path))
+
+
+class _PluginLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        """A pending `lazy import` cannot be sent to a worker, and there it would count against a verdict's time."""
+        super().exec_module(module)
+        for name in list(vars(module)):
+            with suppress(Exception):  # it is raised again where the name is used
+                getattr(module, name)
 
 
 def subclasses(kind: type) -> list[type]:

@@ -6,7 +6,6 @@ one by one. A worker is no sandbox: it runs our code and the user's, and never t
 
 import atexit
 import fcntl
-import importlib.util
 import os
 import resource
 import signal
@@ -24,7 +23,7 @@ from typing import Any
 
 import cloudpickle
 
-from rlmodules.registry import PLUGINS, finish_imports
+from rlmodules.registry import PLUGINS, plugin_spec
 
 SIZE = min(os.process_cpu_count() or 1, 8)
 THREADS = 32
@@ -143,15 +142,13 @@ class _Server:
         self.memory = resource.getrlimit(resource.RLIMIT_DATA)
 
     def find_spec(self, name: str, *args: Any) -> Any:
-        return importlib.util.spec_from_file_location(name, self.plugins[name]) if name in self.plugins else None
+        return plugin_spec(name, self.plugins[name]) if name in self.plugins else None
 
     def build(self, key: int, build: bytes, path: list[str], folder: str, plugins: dict[str, str]) -> None:
         sys.path[:], self.plugins = path, plugins
         os.chdir(folder)
         resource.setrlimit(resource.RLIMIT_DATA, self.memory)
         self.objects[key] = cloudpickle.loads(build)()
-        for name in plugins.keys() & sys.modules.keys():
-            finish_imports(sys.modules[name])
 
     def call(self, key: int, method: str, arguments: tuple[Any, ...], gigabytes: float) -> Any:
         with suppress(ValueError):  # the machine's own limit is lower

@@ -1,4 +1,5 @@
 import os
+import signal
 from itertools import count
 
 import pytest
@@ -10,6 +11,7 @@ if not torch.cuda.is_available():
 from tests import runs, tiny
 
 torch.set_num_threads(1)  # tests run side by side
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
 
 
 @pytest.fixture(scope="session")

@@ -14,8 +14,8 @@ MAY_IMPORT = {
     "curriculum": DATA,
     "envs": DATA | {"rewards"},
     "tasks": DATA | {"rewards", "envs"},
-    "policy": DATA | {"rewards.answers"},  # the thinking tags
-    "objectives": DATA,
+    "policy": DATA | {"transfers", "rewards.answers"},  # the latter for the thinking tags
+    "objectives": DATA | {"transfers"},
     "report": DATA | {"logs"},
 }
 

@@ -69,4 +69,5 @@ def test_no_worker_outlives_the_trainer_even_inside_a_call(stop):
     with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, **pipes) as trainer:
         worker = int(trainer.stdout.readline())
         trainer.send_signal(stop)
+        trainer.wait(30)
     assert is_gone(worker)

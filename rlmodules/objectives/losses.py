@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rlmodules.episodes import Episode
 from rlmodules.errors import require
-from rlmodules.policy.transfers import upload
+from rlmodules.transfers import upload
 
 MAX_LOG_RATIO = 20.0  # keeps exp() and its gradient finite
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from rlmodules.episodes import Episode
 from rlmodules.objectives.kl import KL
 from rlmodules.objectives.losses import Loss, Tokens, Totals
-from rlmodules.policy.transfers import upload
+from rlmodules.transfers import upload
 
 
 @dataclass

@@ -17,8 +17,8 @@ from rlmodules.policy.blocks import Block, cpu_attention, fused_attention
 from rlmodules.policy.branches import Branches, flash_attention, suits_flash_attention
 from rlmodules.policy.fusion import has_kernels
 from rlmodules.policy.precision import matmul_dtype
-from rlmodules.policy.transfers import upload
 from rlmodules.policy.tree import Tree
+from rlmodules.transfers import upload
 
 ATTENTION = "rlmodules"
 MAX_COPIES = 16  # of a key: each block or branch takes its own copy of those that it sees

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlmodules.episodes import Bias
-from rlmodules.policy.transfers import upload
+from rlmodules.transfers import upload
 
 
 class SparseBias(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlmodules.policy.transfers import upload
 from rlmodules.policy.tree import Tree
+from rlmodules.transfers import upload
 
 
 class Branches(NamedTuple):

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from rlmodules.policy.attention import TreeLayout
 from rlmodules.policy.fusion import has_kernels
 from rlmodules.policy.precision import matmul_dtype
-from rlmodules.policy.transfers import upload
 from rlmodules.policy.tree import Tree, common_prefix
+from rlmodules.transfers import upload
 
 TRUNK, PROMPT, OWN = range(3)
 MIN_TRUNK = 48  # a shorter trunk saves less than its own two matmuls cost

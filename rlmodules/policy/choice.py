@@ -13,7 +13,7 @@ from rlmodules.errors import RunError, require
 from rlmodules.policy.bias import SparseBias
 from rlmodules.policy.fusion import fused
 from rlmodules.policy.thinking import State, Steer, ThinkingBudget
-from rlmodules.policy.transfers import download, upload
+from rlmodules.transfers import download, upload
 
 BLOCK = 256
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from rlmodules.policy.bias import SparseBias
 from rlmodules.policy.fusion import fused
-from rlmodules.policy.transfers import upload
+from rlmodules.transfers import upload
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**26}  # a CPU's chunk should stay in its cache
 LOWEST = -1e20  # stands in for a ban's -inf where that would be multiplied by 0

@@ -12,8 +12,8 @@ from rlmodules.policy.attention import TreeLayout
 from rlmodules.policy.bias import SparseBias
 from rlmodules.policy.logprobs import LOWEST, Targets, chunked_logprobs
 from rlmodules.policy.precision import autocast
-from rlmodules.policy.transfers import upload
 from rlmodules.policy.tree import Tree, split_into_trees
+from rlmodules.transfers import upload
 
 Pack = list[Episode]
 """A micro-batch: the episodes of one forward pass."""

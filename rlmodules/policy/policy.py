@@ -88,6 +88,12 @@ class Policy(nn.Module):
     def trained_parameters(self) -> dict[str, nn.Parameter]:
         return {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
 
+    def reserve_gradients(self) -> None:
+        """On a CPU, gradients that a backward pass allocates lie between its activations, and fragment the heap."""
+        if self.model.device.type == "cpu" and has_lean_layers(self.model):  # in which every weight gets a gradient
+            for parameter in self.trained_parameters().values():
+                parameter.grad = torch.zeros_like(parameter)
+
     def pack(self, episodes: list[Episode]) -> list[Pack]:
         return self.current.split(episodes, self.tokens_per_pack)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rlmodules.policy.cache import Cache
 from rlmodules.policy.extension import Extension, Grid
-from rlmodules.policy.transfers import upload
+from rlmodules.transfers import upload
 
 
 class StaticStep:

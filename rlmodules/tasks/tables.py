@@ -176,7 +176,8 @@ def _hub(path: str) -> Iterable[str | None] | None:
 
 
 def _load_hub(path: str, *parts: str | None) -> dict[str, Any]:
-    (name, subset, split), load = parts, datasets.load_dataset
+    name, subset, split = parts
+    load = datasets.load_dataset  # the lazy import happens here, so that its failure is not blamed on the path
     try:
         loaded = load(name, subset or None, split=split)
     except Exception as error:  # the hub's client raises many kinds

@@ -193,6 +193,7 @@ threading.Thread(target=work).start()"""
         with subprocess.Popen([sys.executable, "-c", code], **options) as trainer:
             until(lambda: running(word))
             trainer.send_signal(number)
+            trainer.wait(30)
         until(lambda: not running(word))
         assert not list(tmp_path.iterdir())
 
