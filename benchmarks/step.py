@@ -58,6 +58,8 @@ class Search:
         for precision in "bf16-weights", "bf16-mixed", "fp32":
             self.improves(precision=precision)
         self.improves(attention="eager")
+        if GPU:
+            self.improves(attention="sdpa-no-cudnn")
         for factor in 2, 0.5:
             while (size := int(self.best.micro_batch * factor)) and self.episodes % size == 0:
                 if not self.improves(micro_batch=size):

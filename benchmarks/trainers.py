@@ -37,7 +37,7 @@ class TRLSettings:
     Args:
         precision: fp32, bf16-mixed (fp32 weights, as ours) or bf16-weights.
         micro_batch: Episodes per forward pass.
-        attention: sdpa or eager.
+        attention: sdpa, eager, or sdpa-no-cudnn, since cuDNN builds a kernel for each new length.
         generation: generate, continuous-batching, or cuda-graphs, which is continuous batching with them.
     """
 
@@ -171,6 +171,7 @@ def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
     def synthetic(completions: list[Any], **kwargs: Any) -> list[float | None]:
         return [reward(completion[0]["content"]) for completion in completions]
 
+    torch.backends.cuda.enable_cudnn_sdp(settings.attention != "sdpa-no-cudnn")
     clock = Clock()
     timer: Any = TrainerCallback()
     timer.on_train_begin = timer.on_step_end = clock.tick
@@ -179,7 +180,7 @@ def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
     with TemporaryDirectory() as folder:
         config = GRPOConfig(
             output_dir=folder,
-            model_init_kwargs={"dtype": dtype, "attn_implementation": settings.attention},
+            model_init_kwargs={"dtype": dtype, "attn_implementation": settings.attention.removesuffix("-no-cudnn")},
             use_cpu=not torch.cuda.is_available(),
             bf16=settings.precision == "bf16-mixed",
             gradient_checkpointing=False,

@@ -123,7 +123,8 @@ def import_plugin(file: str) -> ModuleType:
 
 
 def plugin_spec(name: str, path: str) -> Any:
-    return importlib.util.spec_from_file_location(name, path, loader=_PluginLoader(name, path))
+    loader: Any = _PluginLoader(name, path)
+    return importlib.util.spec_from_file_location(name, path, loader=loader)
 
 
 class _PluginLoader(SourceFileLoader):
