@@ -1,10 +1,8 @@
 """Log-probs from hidden states, a slice of the vocabulary at a time, so that memory stays bounded.
 
-Slicing the vocabulary, and not the tokens, writes each row of the output layer's gradient once. Until then, on a
-CPU, that row's memory holds as many of its logits as fit, which the backward pass need not compute again.
+Slicing the vocabulary, and not the tokens, writes each row of the output layer's gradient once.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -57,35 +55,18 @@ def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: to
 
     biased = targets.bias.token_ids if targets.bias else targets.token_ids[:0]
     slices = list(map(_Slice, spans, by_slice(targets.token_ids), by_slice(biased), strict=True))
-    keep = torch.is_grad_enabled() and weight.is_cpu  # a GPU computes logits as fast as it would copy them
-    memory = weight.new_empty(weight.shape) if keep else None
+    # A CPU keeps logits for the backward pass, up to the weight's own size. A GPU computes them again as fast.
+    keep = weight.nbytes // (len(hidden) * width * dtype.itemsize) if torch.is_grad_enabled() and weight.is_cpu else 0
     with torch.autocast(hidden.device.type, enabled=False):
-        return _Logprobs.apply(hidden.to(dtype), weight, targets.on(hidden.device), slices, memory)
+        return _Logprobs.apply(hidden.to(dtype), weight, targets.on(hidden.device), slices, keep)
 
 
-def _logits(hidden: Tensor, part: Tensor, memory: Tensor | None, filled: bool) -> Tensor:
-    """Fills `memory`, a slice of the gradient's, with the first rows' logits, or else reads them from it."""
-    if memory is None:
-        return hidden @ part.T
-    kept = memory.view(hidden.dtype).view(-1, len(part))[: len(hidden)]
-    if filled:
-        return torch.cat([kept, hidden[len(kept) :] @ part.T])
+def _logits(hidden: Tensor, part: Tensor, start: int, bias: SparseBias | None, entries: Tensor) -> Tensor:
     logits = hidden @ part.T
-    kept.copy_(logits[: len(kept)])
+    if bias and len(entries):
+        logits = logits.float()
+        logits[bias.rows[entries], bias.token_ids[entries] - start] += bias.values[entries]
     return logits
-
-
-def _chunks(
-    hidden: Tensor, weight: Tensor, bias: SparseBias | None, slices: list[_Slice], memory: Tensor | None, filled: bool
-) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
-    """Per slice of the vocabulary: the slice, its weights, its biased logits, and which targets lie in it."""
-    for span, members, entries in slices:
-        part = weight[span].to(hidden.dtype)
-        logits = _logits(hidden, part, None if memory is None else memory[span], filled)
-        if bias and len(entries):
-            logits = logits.float()
-            logits[bias.rows[entries], bias.token_ids[entries] - span.start] += bias.values[entries]
-        yield span, part, logits, members
 
 
 def _scores(logits: Tensor, temperature: float) -> Tensor:
@@ -122,24 +103,28 @@ def _dense_grad(logits: Tensor, temperature: float, normaliser: Tensor, factor: 
 class _Logprobs(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets, slices: list[_Slice], memory: Tensor | None
+        ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets, slices: list[_Slice], keep: int
     ) -> tuple[Tensor, ...]:
         picked = hidden.new_empty(len(targets.rows), dtype=torch.float32)
         normaliser = hidden.new_full((len(hidden),), LOWEST, dtype=torch.float32)
         entropy = torch.zeros_like(normaliser) if targets.with_entropy else None
-        for span, _, logits, members in _chunks(hidden, weight, targets.bias, slices, memory, filled=False):
+        kept: dict[int, Tensor] = {}
+        for span, members, entries in slices:
+            logits = _logits(hidden, weight[span].to(hidden.dtype), span.start, targets.bias, entries)
+            if len(kept) < keep:
+                kept[span.start] = logits.clone()
             chosen = logits[targets.rows[members], targets.token_ids[members] - span.start]
             picked[members] = _scores(chosen, targets.temperature)
             normaliser, entropy = _absorb(logits, targets.temperature, normaliser, entropy)
         entropy = torch.zeros_like(normaliser) if entropy is None else entropy
         ctx.save_for_backward(hidden, weight, normaliser, entropy)
-        ctx.targets, ctx.slices, ctx.memory = targets, slices, memory
+        ctx.targets, ctx.slices, ctx.kept = targets, slices, kept
         return picked - normaliser[targets.rows], entropy[targets.rows]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, entropy_grad: Tensor) -> tuple[Tensor | None, ...]:
         hidden, weight, normaliser, entropy = ctx.saved_tensors
-        targets, memory, ctx.memory = ctx.targets, ctx.memory, None  # it serves one backward pass
+        targets = ctx.targets
         grad = grad / targets.temperature
         row_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, grad)
         spread_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, entropy_grad / targets.temperature)
@@ -147,14 +132,19 @@ class _Logprobs(torch.autograd.Function):
             x[:, None] for x in (normaliser, row_grad, *((entropy, spread_grad) if targets.with_entropy else ()))
         ]
         hidden_grad = torch.zeros_like(hidden, dtype=torch.float32)
-        weight_grad = (torch.empty_like(weight) if memory is None else memory) if ctx.needs_input_grad[1] else None
+        # Adding to an earlier pack's gradient saves a tensor of the weight's size. Only a plain `backward()` may do so.
+        in_place = weight.is_leaf and weight.grad is not None and torch.autograd._is_checkpoint_valid()
+        weight_grad = (weight.grad if in_place else torch.zeros_like(weight)) if ctx.needs_input_grad[1] else None
         with torch.autocast(hidden.device.type, enabled=False):
-            for span, part, logits, members in _chunks(hidden, weight, targets.bias, ctx.slices, memory, filled=True):
+            for span, members, entries in ctx.slices:
+                part = weight[span].to(hidden.dtype)
+                if (logits := ctx.kept.pop(span.start, None)) is None:
+                    logits = _logits(hidden, part, span.start, targets.bias, entries)
                 scores = _dense_grad(logits, targets.temperature, *columns)
                 places = targets.rows[members] * len(part) + targets.token_ids[members] - span.start
                 scores.view(-1).index_add_(0, places, grad[members])
                 scores_grad = scores.to(hidden.dtype)
                 hidden_grad += scores_grad @ part
                 if weight_grad is not None:
-                    weight_grad[span] = scores_grad.T @ hidden
-        return hidden_grad, weight_grad, None, None, None
+                    weight_grad[span].add_(scores_grad.T @ hidden)
+        return hidden_grad, None if in_place else weight_grad, None, None, None

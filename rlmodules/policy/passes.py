@@ -1,6 +1,8 @@
 """Two ways to compute the log-probs of trained tokens: over a prefix tree, and over a padded batch."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,16 @@ Pack = list[Episode]
 def _inputs(episodes: list[Episode]) -> list[list[int]]:
     """Each stream up to its last trained token, which predicts nothing that we need."""
     return [episode.token_ids[: episode.trained_positions[-1]] for episode in episodes]
+
+
+@contextmanager
+def _sparse_gradient(embedding: Any) -> Iterator[None]:
+    """On a CPU, add only the rows of a pack's tokens to an existing gradient, which stays dense."""
+    embedding.sparse = embedding.weight.is_cpu and embedding.weight.is_leaf and embedding.weight.grad is not None
+    try:
+        yield
+    finally:
+        embedding.sparse = False
 
 
 class LogprobPass(nn.Module, ABC):
@@ -64,7 +76,8 @@ class TreePass(LogprobPass):
         tree = Tree.of(_inputs(pack))
         nodes, targets = self._targets(pack, tree.paths, device)
         targets.with_entropy = with_entropy
-        hidden = TreeLayout(tree, device, nodes).run(self.model)
+        with _sparse_gradient(self.model.get_input_embeddings()):
+            hidden = TreeLayout(tree, device, nodes).run(self.model)
         return chunked_logprobs(hidden, self.model.get_output_embeddings().weight, targets, self.dtype)
 
 

@@ -30,6 +30,14 @@ def test_values_and_gradients_equal_log_softmax(monkeypatch, with_entropy, size)
     )
     torch.testing.assert_close(passes, [gradient, gradient])
 
+    earlier = torch.randn_like(weight)
+    weight.grad = earlier.clone()
+    torch.testing.assert_close(torch.autograd.grad(ours, (hidden, weight), upstream, retain_graph=True), gradient)
+    torch.autograd.backward(ours, upstream, retain_graph=True, inputs=[hidden])
+    assert torch.equal(weight.grad, earlier)
+    torch.autograd.backward(ours, upstream)
+    torch.testing.assert_close(weight.grad, earlier + gradient[1])
+
 
 @pytest.mark.parametrize("rows", [5, 40])
 def test_bf16_logits_that_are_kept_give_the_gradient_of_those_computed_again(rows):
