@@ -199,6 +199,7 @@ class ReinforcementModule(OptimisedModule):
                     self.token_metrics.update(pack, tokens, losses)
                 else:
                     clipped.append(self.loss.clipped(tokens).sum().item() / totals.tokens)
+                del logprobs, entropies, tokens, losses  # their graph's nodes would fragment a CPU's heap
             if update == 0:
                 metrics = self.token_metrics.collect(with_kl=self.kl_coef > 0)
                 self.guards.check_gap(metrics.get("logprob_gap"))
