@@ -95,8 +95,8 @@ class Chooser:
         blocks, masses = _in_blocks(logits, temperature)
         normaliser = masses.logsumexp(dim=-1, keepdim=True)
         if bias := SparseBias.of([steer.bias for steer in steers], device):
-            blocks.flatten(1)[bias.rows, bias.token_ids] += bias.values / temperature
             changed = bias.rows, bias.token_ids // BLOCK
+            blocks[*changed, bias.token_ids % BLOCK] += bias.values / temperature
             masses[changed] = blocks[changed].logsumexp(dim=-1)
         if self.temperature:
             if self.warpers:

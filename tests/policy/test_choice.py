@@ -1,6 +1,12 @@
+import math
+from random import Random
+from types import SimpleNamespace
+
+import pytest
 import torch
 
-from rlmodules.policy.choice import _draw, _in_blocks
+from rlmodules.policy.choice import Chooser, Sampling, _draw, _in_blocks
+from rlmodules.policy.thinking import Steer
 
 
 def test_draws_invert_the_distribution_and_never_hit_a_banned_token():
@@ -12,3 +18,20 @@ def test_draws_invert_the_distribution_and_never_hit_a_banned_token():
     counts = torch.bincount(tokens.flatten(), minlength=700)
     assert not counts[probabilities == 0].any()
     assert (counts - 20_000 * probabilities / probabilities.sum()).abs().max() < 2
+
+
+@pytest.mark.parametrize("top_k", [None, 50])
+def test_a_biased_draw_inverts_the_whole_softmax_and_logs_the_unbiased_logprob(top_k):
+    torch.manual_seed(0)
+    logits = (3 * torch.randn(200, 700)).bfloat16()
+    bias = dict.fromkeys(range(250, 520), -math.inf) | {3: 4.0, 699: 5.0}
+    steers = [Steer(bias=bias if row % 2 else None) for row in range(200)]
+    budget = SimpleNamespace(steer=steers.__getitem__)
+    chooser, logged = Chooser(Sampling(top_k=top_k), 0.7, (), budget, True), []
+    chooser._append = lambda draft, steer, token, logprob: logged.append((token, logprob))
+    chooser(logits, [SimpleNamespace(state=row, random=Random(row)) for row in range(200)])
+    for row, (steer, (token, logprob)) in enumerate(zip(steers, logged, strict=True)):
+        scores = (logits[row].double() + torch.tensor([(steer.bias or {}).get(t, 0) for t in range(700)])) / 0.7
+        scores[scores < scores.topk(top_k or 700).values[-1]] = -math.inf
+        assert token == (scores.softmax(0).cumsum(0) <= Random(row).random()).sum()
+        assert logprob == pytest.approx((logits[row].double() / 0.7).log_softmax(0)[token].item(), abs=1e-5)

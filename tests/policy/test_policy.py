@@ -3,6 +3,7 @@ import torch
 
 from rlmodules.episodes import Episode
 from rlmodules.policy import Policy
+from rlmodules.policy.layers import activations_per_token
 from rlmodules.policy.loading import Pretrained
 from rlmodules.policy.precision import best_precision
 from tests import naive, tiny
@@ -51,3 +52,35 @@ def test_a_cpu_gets_bf16_only_with_instructions_for_it(monkeypatch, native, prec
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
     assert best_precision("cpu") == precision
+
+
+@pytest.mark.parametrize(("spare_tokens", "expected"), [(-5000, 2048), (7000, 2048), (9000, 4096), (10**6, 8192)])
+def test_a_gpus_default_pack_leaves_half_of_the_spare_memory(tmp_path, monkeypatch, spare_tokens, expected):
+    def on_gpu(architecture, **options):
+        return Policy(Pretrained(tiny.save(tmp_path / architecture, architecture)), device="cuda", **options)
+
+    policy = on_gpu("llama", tokens_per_pack=7)
+    free = 16 * policy.model.num_parameters() + spare_tokens * 4 * activations_per_token(policy.model)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free, 10**12))
+    assert policy.tokens_per_pack == 7
+    assert on_gpu("llama").tokens_per_pack == expected
+    assert on_gpu("llama", fast_path=False).tokens_per_pack == on_gpu("gpt2").tokens_per_pack == 2048
+
+
+def test_the_estimate_of_activations_is_a_little_above_what_a_pass_holds(tmp_path):
+    sizes = {"hidden_size": 128, "head_dim": 32, "intermediate_size": 512, "num_hidden_layers": 8}
+    policy = Policy(Pretrained(tiny.save(tmp_path, **sizes)))
+    assert 0.6 < held_for_backward(policy)[0] / (200 * 4 * activations_per_token(policy.model)) < 1
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3"], ids=["tied", "untied"])
+def test_a_later_pack_adds_its_gradient_without_a_tensor_of_the_vocabularys_size(tmp_path, architecture):
+    policy = Policy(Pretrained(tiny.save(tmp_path, architecture, vocab_size=40_000, hidden_size=128)))
+    expected = naive.gradient(policy.model, policy.logprobs([episode()]).sum())
+    policy.reserve_gradients()
+    with torch.profiler.profile(profile_memory=True) as profile:
+        for _ in range(2):
+            policy.logprobs([episode()]).sum().backward()
+    assert max(event.self_cpu_memory_usage for event in profile.events()) < 40_000 * 128 * 4 / 2
+    gradient = {name: weight.grad / 2 for name, weight in policy.trained_parameters().items()}
+    torch.testing.assert_close(gradient, expected, atol=1e-4, rtol=1e-3)
