@@ -9,7 +9,6 @@ model:
   rate_schedule: cosine
   kl_coef: 0.001
   sampling: {max_new_tokens: 512}
-  tokens_per_pack: 4096
 
 data:
   task:

@@ -5,6 +5,7 @@ import torch
 
 from rlmodules.metrics import TokenMetrics
 from rlmodules.policy import Policy
+from rlmodules.policy.fusion import has_kernels
 from tests import naive, tiny
 from tests.runs import KEEP_ALL, SGD, assert_close
 
@@ -57,6 +58,8 @@ def test_the_bf16_gradient_is_close_to_that_of_a_naive_loop_in_fp32(fit, tmp_pat
 
 
 def test_the_host_never_waits_for_the_gpu_between_the_packs_of_an_update(fit, monkeypatch):
+    if not has_kernels(torch.device("cuda")):
+        pytest.skip("needs a GPU from Ampere on")
     forward, collect = Policy.forward, TokenMetrics.collect
 
     def forbid_waiting(policy, *args, **kwargs):

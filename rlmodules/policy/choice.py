@@ -1,5 +1,6 @@
 """How the next token is chosen. Both samplers call this, so they draw the same tokens from the same logits."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
@@ -105,14 +106,14 @@ class Chooser:
         else:
             tokens = blocks.flatten(1).argmax(dim=-1, keepdim=True)
         tokens = tokens.clamp(max=logits.shape[1] - 1)  # logits that are not finite lead into the padding
-        logprobs = (logits.gather(-1, tokens).float() / temperature - normaliser).clamp(max=0)
+        logprobs = (logits.gather(-1, tokens).float() / temperature - normaliser).clamp(max=0)  # against rounding
         forced = upload([-1 if steer.forced is None else steer.forced for steer in steers], device)
         token_ids = forced.where(forced >= 0, tokens[:, 0])
         wait = download(token_ids, logprobs[:, 0])
 
         def record() -> None:
             for draft, steer, token, logprob in zip(drafts, steers, *wait(), strict=True):
-                if not logprob <= 0:
+                if not math.isfinite(logprob):
                     raise RunError("The model's logits are not finite. If training diverged, lower the learning rate.")
                 self._append(draft, steer, token, logprob)
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from rlmodules.errors import RunError
 from rlmodules.policy.choice import Chooser, Sampling, _draw, _in_blocks
 from rlmodules.policy.thinking import Steer
 
@@ -35,3 +36,12 @@ def test_a_biased_draw_inverts_the_whole_softmax_and_logs_the_unbiased_logprob(t
         scores[scores < scores.topk(top_k or 700).values[-1]] = -math.inf
         assert token == (scores.softmax(0).cumsum(0) <= Random(row).random()).sum()
         assert logprob == pytest.approx((logits[row].double() / 0.7).log_softmax(0)[token].item(), abs=1e-5)
+
+
+@pytest.mark.parametrize(("temperature", "top_k"), [(1.0, None), (0.7, 5), (0.0, None)])
+@pytest.mark.parametrize(("place", "value"), [(7, math.inf), (999, math.inf), (7, math.nan), (slice(None), -math.inf)])
+def test_logits_that_are_not_finite_stop_the_run(temperature, top_k, place, value):
+    logits = torch.zeros(1, 1000, dtype=torch.float16)
+    logits[0, place] = value
+    with pytest.raises(RunError, match="not finite"):
+        Chooser(Sampling(top_k=top_k), temperature, (), None, True)(logits, [SimpleNamespace(random=Random(0))])
