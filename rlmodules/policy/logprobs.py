@@ -3,6 +3,7 @@
 Slicing the vocabulary, and not the tokens, writes each row of the output layer's gradient once.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -55,8 +56,9 @@ def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: to
 
     biased = targets.bias.token_ids if targets.bias else targets.token_ids[:0]
     slices = list(map(_Slice, spans, by_slice(targets.token_ids), by_slice(biased), strict=True))
-    # A CPU keeps logits for the backward pass, up to the weight's own size. A GPU computes them again as fast.
-    keep = weight.nbytes // (len(hidden) * width * dtype.itemsize) if torch.is_grad_enabled() and weight.is_cpu else 0
+    keep = 0  # slices whose logits wait for the backward pass. A GPU computes them again as fast
+    if torch.is_grad_enabled() and weight.is_cpu:  # about the weight's own size
+        keep = math.ceil(len(spans) * weight[0].nbytes / (len(hidden) * dtype.itemsize))
     with torch.autocast(hidden.device.type, enabled=False):
         return _Logprobs.apply(hidden.to(dtype), weight, targets.on(hidden.device), slices, keep)
 

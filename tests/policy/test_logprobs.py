@@ -9,7 +9,7 @@ from rlmodules.policy.bias import SparseBias
 from rlmodules.policy.logprobs import Targets, chunked_logprobs
 
 
-@pytest.mark.parametrize("size", [8, 5], ids=["all logits kept", "some kept"])
+@pytest.mark.parametrize("size", [8, 3], ids=["all logits kept", "some kept"])
 @pytest.mark.parametrize("with_entropy", [False, True])
 def test_values_and_gradients_equal_log_softmax(monkeypatch, with_entropy, size):
     monkeypatch.setitem(logprobs.CHUNK_LOGITS, "cpu", 64 * 6)
