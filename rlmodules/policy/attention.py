@@ -105,8 +105,8 @@ class TreeLayout(Layout):
                     sees &= positions[q] - positions[k] < window
                 seen = sees.any(axis=0)
                 unseen = 0, -int(seen.sum()) % ALIGNMENT
-                keys = torch.from_numpy(np.pad(k[seen], unseen)).to(self.device)
-                mask = torch.from_numpy(np.pad(sees.compress(seen, axis=1), ((0, 0), unseen))).to(self.device)
+                keys = upload(np.pad(k[seen], unseen), self.device)
+                mask = upload(np.pad(sees.compress(seen, axis=1), ((0, 0), unseen)), self.device)
                 mask = torch.where(mask, 0.0, -math.inf).to(dtype).repeat_interleave(repeats, dim=0)
                 self._plans[window].append(Block(slice(start * repeats, start * repeats + len(mask)), keys, mask))
         return self._plans[window]
