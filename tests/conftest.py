@@ -8,9 +8,10 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
 
-from tests import runs, tiny
+from tests import forks, runs, tiny
 
-torch.set_num_threads(1)  # tests run side by side
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and so do their processes
+torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
 
 
@@ -29,7 +30,7 @@ def fit(llama, tmp_path):
         args = runs.arguments(model, folder, flags)
         if ranks == 1:
             return runs.Folder(folder, runs.in_process(args))
-        runs.finish(runs.start([*args, "--trainer.devices", str(ranks)]))
+        forks.run(runs.MAIN, *args, "--trainer.devices", ranks, ranks=ranks)
         return runs.Folder(folder)
 
     return run

@@ -14,6 +14,7 @@ from rlmodules import checkpoint_io
 from rlmodules.cli import CLI
 
 ROOT = Path(__file__).parent.parent
+MAIN = ROOT / "main.py"
 PLUGIN = str(ROOT / "tests" / "scripted.py")
 RATE = 0.25
 
@@ -52,8 +53,9 @@ def in_process(args):
 
 
 def start(args, launcher=(), **options):
-    env = os.environ | {"OMP_NUM_THREADS": "1"} | options.pop("env", {})
-    command = [sys.executable, *launcher, str(ROOT / "main.py"), *args]
+    """A fresh interpreter, for tests of the start itself and of Lightning's launcher. `forks` is quicker."""
+    env = os.environ | options.pop("env", {})
+    command = [sys.executable, *launcher, MAIN, *args]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env, **options)
 
 

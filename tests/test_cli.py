@@ -8,7 +8,7 @@ from callbacks import Progress
 from rlmodules import cli, commands
 from rlmodules.arguments import expand
 from rlmodules.policy.loading import Pretrained
-from tests import naive, runs, tiny
+from tests import forks, naive, runs, tiny
 from tests.runs import ROOT
 
 COUNTDOWN = "--data.task.name countdown"
@@ -107,7 +107,7 @@ def test_the_debug_config_trains_the_real_model(tmp_path):
 def test_the_saved_config_repeats_the_run(fit, tmp_path):
     first = fit("--seed_everything 7 --data.schedule gaussian --model.kl_coef 0.1 --trainer.gradient_clip_val 0.5")
     again = tmp_path / "again"
-    runs.finish(runs.start(["fit", "--config", str(first.path / "config.yaml"), f"--trainer.default_root_dir={again}"]))
+    forks.run(runs.MAIN, "fit", "--config", first.path / "config.yaml", f"--trainer.default_root_dir={again}")
     assert runs.Folder(again).rollouts() == first.rollouts()
     assert yaml.safe_load((again / "config.yaml").read_text())["seed_everything"] == 7
 

@@ -1,16 +1,13 @@
 """Every task family trains, with and without thinking, in full and with LoRA, on one process and on two."""
 
-import os
-import socket
-import subprocess
 import sys
 from itertools import product
 from pathlib import Path
 
 import pytest
 
-from tests import runs, tiny
-from tests.sandboxed import OBSTACLE, needs_sandbox
+from tests import forks, runs, tiny
+from tests.sandboxed import OBSTACLE
 from tests.scripted import noise
 
 # The prefills make a random model run a command or open with a legal move, so that it gets a second turn.
@@ -43,31 +40,17 @@ def folder(root, case, ranks):
     return root / "-".join([*case, str(ranks)])
 
 
-@pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    """Holds the model, and the runs of two ranks. One pair of processes makes them all, since starting one is slow."""
-    root = tmp_path_factory.mktemp("combinations")
-    tiny.save(root / "model", max_position_embeddings=1024)
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        env = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(server.getsockname()[1])}
-    command, log = [sys.executable, "-m", "tests.test_combinations", str(root)], root / "log.txt"
-    with log.open("w") as output:
-        options = {"cwd": runs.ROOT, "stdout": output, "stderr": output}
-        ranks = [
-            subprocess.Popen(command, env=env | {"LOCAL_RANK": n, "OMP_NUM_THREADS": "1"}, **options) for n in "01"
-        ]
-    try:
-        assert [rank.wait(600) for rank in ranks] == [0, 0], log.read_text()
-    finally:
-        for rank in ranks:
-            rank.kill()
-    return root
+def test_each_trains_two_steps_alike_on_one_process_and_on_two(tmp_path, subtests):
+    tiny.save(tmp_path / "model", max_position_embeddings=1024)
+    forks.run(__file__, tmp_path, ranks=2)  # one pair of processes makes all the runs of two ranks
+    for case in CASES:
+        with subtests.test("-".join(case)):
+            if OBSTACLE and "terminal" in case:
+                pytest.skip(OBSTACLE)
+            compare(tmp_path, case)
 
 
-@pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=[needs_sandbox] * ("terminal" in case)) for case in CASES], ids="-".join
-)
-def test_it_trains_two_steps_alike_on_one_process_and_on_two(root, case):
+def compare(root, case):
     train(root, case, ranks=1)
     one, two = (runs.Folder(folder(root, case, ranks)) for ranks in (1, 2))
     assert (two.path / "checkpoints/last.ckpt").is_dir(), "two ranks write shards"

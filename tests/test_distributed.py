@@ -6,7 +6,7 @@ import pytest
 import torch
 from peft import AutoPeftModelForCausalLM
 
-from tests import naive, runs, tiny
+from tests import forks, naive, runs, tiny
 from tests.runs import KEEP_ALL, SGD, assert_close
 
 INSPECT = "--trainer.callbacks+ scripted.Inspect"
@@ -106,7 +106,7 @@ def test_a_failure_on_one_rank_ends_all(llama, tmp_path, rank):
 
 def test_the_8_bit_optimiser_is_refused_with_the_reason(llama, tmp_path):
     args = runs.arguments(llama, tmp_path, ["--trainer.devices 2 --model.optimizer bitsandbytes.optim.AdamW8bit"])
-    assert "cannot update sharded weights" in runs.finish(runs.start(args), code=None)
+    assert "cannot update sharded weights" in forks.run(runs.MAIN, *args, ranks=2, code=2)
 
 
 def test_two_torchrun_nodes_finish_a_run(fit, llama, tmp_path):

@@ -4,7 +4,7 @@ import os
 import random
 import time
 
-from tests import runs, tiny
+from tests import forks, runs, tiny
 from tests.test_runs import assert_same_run
 
 KILLS = int(os.environ.get("KILLS", 3))
@@ -21,19 +21,21 @@ def test_a_run_that_is_killed_again_and_again_equals_an_unbroken_one(fit, tmp_pa
     def is_writing():
         return any(folder.glob("checkpoints/.step-*.partial"))
 
+    def wait_until(condition):
+        while not condition():
+            assert process.is_alive(), log.read_text()
+            time.sleep(0.001)
+
     for kill in range(KILLS):
-        with runs.start(runs.arguments(model, folder, flags)) as process:
-            started = (line for line in process.stdout if line.startswith("step "))
-            next(started)
+        with forks.started(runs.MAIN, *runs.arguments(model, folder, flags)) as ([process], log):
+            wait_until(lambda: "\nstep " in log.read_text())
             if kill % 2:
-                while not is_writing() and process.poll() is None:
-                    time.sleep(0.001)
+                wait_until(is_writing)
             else:  # at some point of the next two steps
                 start = time.monotonic()
-                next(started)
+                wait_until(lambda: log.read_text().count("\nstep ") > 1)
                 time.sleep(rng.uniform(0, 1.5) * (time.monotonic() - start))
-            assert process.poll() is None
-            process.kill()
+            assert process.is_alive()
         in_a_write += is_writing()
     print(f"{KILLS} kills, {in_a_write} of them during a checkpoint write")
     assert_same_run(fit(*flags, model=model, folder=folder), fit(*flags, model=model))

@@ -13,7 +13,7 @@ from rlmodules.errors import ConfigError, RunError
 from rlmodules.policy.loading import Pretrained
 from rlmodules.run_keeper import RunKeeper
 from rlmodules.run_names import run_name
-from tests import runs, tiny
+from tests import forks, runs, tiny
 from tests.runs import assert_close
 
 SIX_STEPS = "--trainer.max_steps 6 --trainer.val_check_interval 2 --model.kl_coef 0.1 --model.learning_rate 0.01"
@@ -35,13 +35,15 @@ def assert_same_run(resumed, unbroken):
     assert_close(resumed.weights(), unbroken.weights(), atol=0)
 
 
-@pytest.mark.parametrize(("every", "crash"), [(3, 3), (3, 5), (2, 2), (4, 5), (5, 2)])
 @pytest.mark.parametrize("data", ["", "--data.train_size 6", "--data.train_size 7 --trainer.max_epochs 2"])
-def test_a_resumed_run_equals_an_unbroken_one(fit, tmp_path, data, every, crash):
-    flags = SIX_STEPS, SCHEDULES, data, f"--callbacks.checkpoints.every_n_steps {every}", LAST
-    with crashes():
-        fit(*flags, crash_before(crash), folder=tmp_path / "broken")
-    assert_same_run(fit(*flags, folder=tmp_path / "broken"), fit(*flags))
+def test_a_resumed_run_equals_an_unbroken_one(fit, tmp_path, subtests, data):
+    unbroken = fit(SIX_STEPS, SCHEDULES, data)
+    for every, crash in (3, 3), (3, 5), (2, 2), (4, 5), (5, 2):
+        flags = SIX_STEPS, SCHEDULES, data, f"--callbacks.checkpoints.every_n_steps {every}", LAST
+        with subtests.test(every=every, crash=crash):
+            with crashes():
+                fit(*flags, crash_before(crash), folder=tmp_path / f"{every}-{crash}")
+            assert_same_run(fit(*flags, folder=tmp_path / f"{every}-{crash}"), unbroken)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_a_finished_run_can_be_made_longer(fit, data):
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1", "SIGINT"])
 def test_a_signal_saves_at_the_end_of_the_step_and_exits_non_zero(fit, llama, tmp_path, name):
     args = runs.arguments(llama, tmp_path / "run", [SIX_STEPS, crash_before(2), f"--trainer.callbacks.send {name}"])
-    assert f"Stopped by {name} after 3 steps" in runs.finish(runs.start(args), 128 + getattr(signal, name))
+    assert f"Stopped by {name} after 3 steps" in forks.run(runs.MAIN, *args, code=128 + getattr(signal, name))
     assert runs.Folder(tmp_path / "run").checkpoints() == ["last.ckpt", "step-000003.ckpt"]
     assert_same_run(fit(SIX_STEPS, LAST, folder=tmp_path / "run"), fit(SIX_STEPS))
 
@@ -165,7 +167,7 @@ def test_a_finished_run_with_no_last_checkpoint_is_left_alone(fit, checkpoints):
 
 def test_a_signal_during_the_first_validation_ends_the_run_at_once(llama, tmp_path):
     flags = "--trainer.callbacks+ scripted.Break --trainer.callbacks.step -1 --trainer.callbacks.send SIGTERM"
-    assert "step 1/" not in runs.finish(runs.start(runs.arguments(llama, tmp_path, [flags])), -signal.SIGTERM)
+    assert "step 1/" not in forks.run(runs.MAIN, *runs.arguments(llama, tmp_path, [flags]), code=-signal.SIGTERM)
 
 
 def test_a_checkpoint_from_a_later_release_is_refused(fit):
