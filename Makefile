@@ -15,7 +15,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 pytest: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.step $(ARGS)

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from itertools import count
@@ -13,6 +14,15 @@ from tests import forks, runs, tiny
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and so do their processes
 torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("long"))  # so that no worker ends on one, alone
+    gc.freeze()  # as main.py does: the libraries' objects all stay
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # or Triton lists its objects as leaks
 
 
 @pytest.fixture(scope="session")

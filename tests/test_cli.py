@@ -1,5 +1,6 @@
 import re
 import sys
+from itertools import zip_longest
 
 import pytest
 import yaml
@@ -84,8 +85,9 @@ def test_every_config_loads_with_every_overlay(monkeypatch, tmp_path, config):
     loaded = runs.in_process(args)
     assert loaded.model.gradient_clip_val == 1.0, "inherited from base.yaml"
     assert loaded.datamodule.task.problem(0, 0).question
-    for overlay in sorted(ROOT.glob("configs/*/*.yaml")):
-        parsed = loaded.parser.parse_args(expand([*args, "--config", overlay.stem, "--model.group_size", "2"]))
+    for overlays in zip_longest(*(sorted(kind.glob("*.yaml")) for kind in ROOT.glob("configs/*/"))):  # one of each kind
+        flags = [f"--config={overlay.stem}" for overlay in overlays if overlay]
+        parsed = loaded.parser.parse_args(expand([*args, *flags, "--model.group_size", "2"]))
         assert loaded.parser.instantiate_classes(parsed).fit.data.task.name == loaded.datamodule.task.name
 
 
@@ -93,9 +95,10 @@ def test_an_error_is_all_that_a_process_prints():
     assert runs.finish(runs.start(["fit", "--nonsense", "1"]), code=2) == "Error: Unknown option 'nonsense'.\n"
 
 
+@pytest.mark.long
 def test_the_debug_config_trains_the_real_model(tmp_path):
     args = ["fit", "--config", str(ROOT / "configs/debug.yaml"), "--trainer.precision", "32-true"]
-    output = runs.finish(runs.start([*args, "--callbacks.checkpoints", "null"], cwd=tmp_path))
+    output = runs.finish(runs.start([*args, "--callbacks.checkpoints=null", "--data.eval_size=1"], cwd=tmp_path))
     (folder,) = (tmp_path / "runs").iterdir()
     assert re.fullmatch("SmolLM2-135M-Instruct-countdown-grpo-balanced-seed0-[0-9a-f]{6}", folder.name)
     assert re.search(r"step 2/2 +reward [\d.]+ +accuracy \d+% +levels 100 +0:00:00 left", output)

@@ -40,6 +40,7 @@ def folder(root, case, ranks):
     return root / "-".join([*case, str(ranks)])
 
 
+@pytest.mark.long
 def test_each_trains_two_steps_alike_on_one_process_and_on_two(tmp_path, subtests):
     tiny.save(tmp_path / "model", max_position_embeddings=1024)
     forks.run(__file__, tmp_path, ranks=2)  # one pair of processes makes all the runs of two ranks

@@ -6,17 +6,20 @@ import sys
 import pytest
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from tests import tiny
+from tests import forks, tiny
 from tests.manual import PAGES, blocks, save_files
 from tests.runs import ROOT
 from tests.sandboxed import needs_sandbox
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_samples_run(page):
-    subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=ROOT, check=True)
+def test_python_samples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (tmp_path / "samples.py").write_text("\n".join(blocks(page, "python")))
+    forks.run(tmp_path / "samples.py")
 
 
+@pytest.mark.long
 @needs_sandbox
 def test_commands_run(tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(tiny.SMOLLM)
