@@ -6,12 +6,12 @@ from itertools import count
 import pytest
 import torch
 
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and so do their processes
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
 
 from tests import forks, runs, tiny
 
-os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and so do their processes
 torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
 

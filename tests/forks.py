@@ -3,17 +3,20 @@
 import multiprocessing
 import os
 import runpy
-import socket
 import sys
 from contextlib import contextmanager
+from multiprocessing import forkserver
 from multiprocessing.connection import wait
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from unittest.mock import patch
 
+from lightning.fabric.plugins.environments.lightning import find_free_network_port
 from lightning.pytorch.utilities import rank_zero_only
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["rlmodules.cli", "callbacks", "transformers.models.llama.modeling_llama", "peft"])
+AT_IMPORT = dict(os.environ)  # the libraries read it once, so not from whichever test forks first
 
 
 def _become(words, log, env):
@@ -30,8 +33,9 @@ def _become(words, log, env):
 @contextmanager
 def started(script, *args, ranks=1):
     """Runs a script once per rank, as torchrun would. Gives the processes, and the file of their output."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(server.getsockname()[1])}
+    with patch.dict(os.environ, AT_IMPORT, clear=True):
+        forkserver.ensure_running()
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(find_free_network_port())}
     envs = [meeting | {"LOCAL_RANK": str(rank)} for rank in range(ranks)] if ranks > 1 else [{}]
     words, processes = [str(word) for word in (script, *args)], []
     with NamedTemporaryFile() as log:

@@ -1,9 +1,8 @@
 """Two CPU processes against one."""
 
-import socket
-
 import pytest
 import torch
+from lightning.fabric.plugins.environments.lightning import find_free_network_port
 from peft import AutoPeftModelForCausalLM
 
 from tests import forks, naive, runs, tiny
@@ -110,8 +109,7 @@ def test_the_8_bit_optimiser_is_refused_with_the_reason(llama, tmp_path):
 
 
 def test_two_torchrun_nodes_finish_a_run(fit, llama, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
+    port = find_free_network_port()
     torchrun = f"-m torch.distributed.run --nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --master-port {port}"
     args = runs.arguments(llama, None, [SGD, "--trainer.num_nodes 2"])
     nodes = [runs.start(args, [*torchrun.split(), f"--node-rank={node}"], cwd=tmp_path) for node in (0, 1)]
