@@ -10,6 +10,8 @@ from benchmarks.trainers import Clock, Result
 from benchmarks.workload import Workload
 from rlmodules.policy.precision import compute_dtype
 
+PROBE_SECONDS = 5  # outlasts a burst of other load, which would lower the limit and flatter our share of it
+
 
 @dataclass
 class Limits:
@@ -21,9 +23,10 @@ class Limits:
 
 def _fastest(work: Callable[[], object]) -> float:
     clock = Clock()
-    for _ in range(12):
-        clock.tick()
+    clock.tick()
+    while clock.times[-1] - clock.times[0] < PROBE_SECONDS:
         work()
+        clock.tick()
     return min(clock.seconds)
 
 
