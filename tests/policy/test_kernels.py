@@ -1,6 +1,10 @@
 """The GPU's kernels. Without a GPU, Triton's interpreter runs ours, and a plain loop stands in for FlashAttention."""
 
+import json
+import os
 import random
+import subprocess
+import sys
 from functools import partial
 from itertools import pairwise
 
@@ -13,7 +17,7 @@ from rlmodules.policy.extension import Extension
 from rlmodules.policy.tree import Tree
 from tests import naive, tiny
 from tests.policy.test_tree import random_sequences
-from tests.runs import KEEP_ALL, SGD, assert_close
+from tests.runs import KEEP_ALL, ROOT, SGD, assert_close
 
 pytest.importorskip("triton")
 
@@ -43,6 +47,11 @@ def flash_backward(grad, query, key, value, output, normaliser, *args, **options
     return torch.func.vjp(lambda *inputs: flash(*inputs, *args, **options)[0], query, key, value)[1](grad)
 
 
+def trace(torch_compile, function, options):
+    torch_compile(function, options=options)  # refuses an option that Inductor does not know
+    return torch_compile(function, backend="eager", fullgraph=True)
+
+
 @pytest.fixture(autouse=True)
 def kernels(monkeypatch):
     torch.manual_seed(0)
@@ -53,8 +62,7 @@ def kernels(monkeypatch):
             monkeypatch.setattr(module, "has_kernels", lambda device: True)
         library.impl("_flash_attention_forward", flash, "CPU")
         library.impl("_flash_attention_backward", flash_backward, "CPU")
-        trace = partial(torch.compile, backend="eager", fullgraph=True)
-        monkeypatch.setattr(torch, "compile", lambda function, options: trace(function))
+        monkeypatch.setattr(torch, "compile", partial(trace, torch.compile))
     elif not fusion.has_kernels(DEVICE):
         pytest.skip("needs a GPU from Ampere on")
     yield
@@ -120,6 +128,14 @@ def test_a_cache_that_grows_by_any_tokens_of_any_slots(heads, sizes, window, dty
             for slot, output, *parts in zip(slots, *(x.split(counts.tolist()) for x in (outputs, *new)), strict=True):
                 streams[slot] = [torch.cat(pair) for pair in zip(streams[slot], parts, strict=True)]
                 assert error(output, dense(parts[0], *streams[slot][1:], window)) < tolerance
+
+
+def test_the_decoding_kernel_compiles_and_fits_the_least_shared_memory():
+    """The interpreter accepts code that the compiler refuses. GPUs of capability 8.6, 8.9 and 12 give a block 99 KB."""
+    cases = [[90, "bfloat16", 128], [86, "float32", 256]]
+    command = [sys.executable, "-m", "tests.policy.compile_kernel", json.dumps(cases)]
+    shared = json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | {"TRITON_INTERPRET": "0"}))
+    assert [0 < size <= 99 * 1024 for size in shared] == [True, True]
 
 
 def test_a_run_on_the_kernels_has_the_gradient_of_a_naive_loop(fit, tmp_path):
