@@ -10,7 +10,7 @@ from benchmarks.trainers import Clock, Result
 from benchmarks.workload import Workload
 from rlmodules.policy.precision import compute_dtype
 
-PROBE_SECONDS = 5  # outlasts a burst of other load, which would lower the limit and flatter our share of it
+PROBE_SECONDS = 5  # long enough to outlast a short burst of other load, which would flatter our share of the limit
 
 
 @dataclass
