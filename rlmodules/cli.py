@@ -93,7 +93,7 @@ class CLI(LightningCLI):
         """Our checkpoints hold no hyperparameters that could override the command line."""
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        config = yaml.safe_load(self._parser(self.subcommand).dump(self.config[self.subcommand], skip_none=False))
+        config = yaml.safe_load(self._parser(self.subcommand).dump(self.config[self.subcommand], skip_unset=False))
         command = self.config_init[self.subcommand]
         flags, fitting = dict(vars(command.trainer)), self.subcommand == "fit"
         writes = fitting and not flags["fast_dev_run"]

@@ -88,7 +88,7 @@ def test_every_config_loads_with_every_overlay(monkeypatch, tmp_path, config):
     for overlays in zip_longest(*(sorted(kind.glob("*.yaml")) for kind in ROOT.glob("configs/*/"))):  # one of each kind
         flags = [f"--config={overlay.stem}" for overlay in overlays if overlay]
         parsed = loaded.parser.parse_args(expand([*args, *flags, "--model.group_size", "2"]))
-        assert loaded.parser.instantiate_classes(parsed).fit.data.task.name == loaded.datamodule.task.name
+        assert loaded.parser.instantiate(parsed).fit.data.task.name == loaded.datamodule.task.name
 
 
 def test_an_error_is_all_that_a_process_prints():
