@@ -1,11 +1,13 @@
 """Several ranks: FSDP2 through Lightning. `ddp` is the same code with shards of one rank, so nothing else syncs."""
 
+import atexit
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from lightning.fabric.utilities.distributed import _destroy_dist_connection
 from lightning.pytorch.strategies import ModelParallelStrategy, Strategy
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -42,6 +44,16 @@ class ShardedStrategy(ModelParallelStrategy):
         if self.replicate:
             names = ("replicate", "shard")
             self.mesh = init_device_mesh(self.root_device.type, (self.world_size, 1), mesh_dim_names=names)
+
+    def on_exception(self, exception: BaseException) -> None:
+        """The other ranks may be inside a collective. NCCL would leave them there, and its shutdown would wait."""
+        atexit.unregister(_destroy_dist_connection)
+        atexit.register(self._end_started_ranks)
+
+    def _end_started_ranks(self) -> None:
+        started = getattr(self.launcher, "procs", [])
+        while started:  # off the list first, or Lightning would answer its death by killing this rank too
+            started.pop().kill()
 
     def shard(self, root: LogprobPass) -> None:
         """One unit per decoder layer, and the rest in the root. A 4-bit base is small, and stays whole on each rank."""

@@ -1,12 +1,15 @@
 """A plugin with tasks that a random model can get rewards from, and callbacks that break runs on purpose."""
 
+import atexit
 import os
 import signal
+import time
 import zlib
 from pathlib import Path
 
 import torch
 from lightning import Callback
+from lightning.fabric.utilities.distributed import _destroy_dist_connection
 
 from rlmodules.envs import Environment
 from rlmodules.episodes import Score
@@ -113,6 +116,22 @@ class Break(Callback):
             if not self.send:
                 raise Crash
             os.kill(os.getpid(), getattr(signal, self.send))
+
+
+class BreakOnNCCL(Break):
+    """Unlike gloo, NCCL leaves the other ranks waiting in their next collective, and its shutdown waits for them."""
+
+    def strike(self, step, rank):
+        if step == self.step:
+            torch.distributed.destroy_process_group = self.wait
+            atexit.register(_destroy_dist_connection)  # as Lightning does for NCCL
+            super().strike(step, rank)
+            self.wait()
+
+    def wait(self):
+        time.sleep(60)
+        print("Left waiting", flush=True)
+        os._exit(1)
 
 
 class Inspect(Callback):

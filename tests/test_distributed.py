@@ -97,10 +97,10 @@ def test_qlora_on_two_ranks_matches_one(fit, tmp_path, precision):
 
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_failure_on_one_rank_ends_all(llama, tmp_path, rank):
-    crash = f"--trainer.callbacks+ scripted.Break --trainer.callbacks.step 1 --trainer.callbacks.rank {rank}"
-    assert "Crash" in runs.finish(
-        runs.start(runs.arguments(llama, tmp_path, [crash, "--trainer.devices 2"])), code=None
-    )
+    crash = f"--trainer.callbacks+ scripted.BreakOnNCCL --trainer.callbacks.step 1 --trainer.callbacks.rank {rank}"
+    output = runs.finish(runs.start(runs.arguments(llama, tmp_path, [crash, "--trainer.devices 2"])), code=None)
+    assert "Crash" in output
+    assert "Left waiting" not in output
 
 
 def test_the_8_bit_optimiser_is_refused_with_the_reason(llama, tmp_path):
