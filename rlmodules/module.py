@@ -39,8 +39,11 @@ from rlmodules.seeds import derive_seed, run_seed
 LOADING_ADVICE = "Try --model.lora.rank 16, --model.quantization 4bit, --model.kl_coef 0 or --trainer.strategy fsdp."
 TRAINING_ADVICE = f"Lower model.tokens_per_pack, or set model.gradient_checkpointing. {LOADING_ADVICE}"
 
-FILLER = Episode(Problem("", 0, "", None, {}), -1, token_ids=[0, 0], trained=[False, True], biases=[None, None])
-"""Has no weight. Ranks with fewer packs pass it through the model, because FSDP needs them all to take part."""
+FILLER = Episode(Problem("", 0, "", None, {}), -1, token_ids=[0] * 3, trained=[False, True, True], biases=[None] * 3)
+"""Has no weight. Ranks with fewer packs pass it through the model, because FSDP needs them all to take part.
+
+With a single trained token, a GPU would compile its kernels once more for that size.
+"""
 
 
 class ReinforcementModule(OptimisedModule):

@@ -17,7 +17,7 @@ BUDGET = "--model.thinking.min_tokens 2 --model.thinking.max_tokens 6 --model.th
 
 @pytest.fixture(autouse=True)
 def fresh_compiler():
-    """torch stops compiling a function after eight variants, and each model brings its own."""
+    """torch stops compiling a function after some variants, and each model brings its own."""
     torch.compiler.reset()
 
 

@@ -8,6 +8,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+MAX_VARIANTS = 64  # further ones run uncompiled. LoRA with checkpointing on several ranks needs over torch's eight
+
 
 @cache
 def has_kernels(device: torch.device) -> bool:
@@ -18,8 +20,8 @@ def has_kernels(device: torch.device) -> bool:
 
 def fused[F: Callable[..., Any]](function: F) -> F:
     """Compiles a function of tensors where there are kernels. Each but a weight has its tokens in dimension 0."""
-    # Mixed-order reductions compile anew for each range of token counts, and torch gives up after eight variants.
-    compiled = cache(lambda: torch.compile(function, options={"triton.mix_order_reduction": False}))
+    options: dict[str, Any] = {"triton.mix_order_reduction": False}  # those compile anew for each range of token counts
+    compiled = cache(lambda: torch.compile(function, options=options, recompile_limit=MAX_VARIANTS))
 
     @wraps(function)
     def call(*args: Any) -> Any:

@@ -47,9 +47,9 @@ def flash_backward(grad, query, key, value, output, normaliser, *args, **options
     return torch.func.vjp(lambda *inputs: flash(*inputs, *args, **options)[0], query, key, value)[1](grad)
 
 
-def trace(torch_compile, function, options):
+def trace(torch_compile, function, options, **limits):
     torch_compile(function, options=options)  # refuses an option that Inductor does not know
-    return torch_compile(function, backend="eager", fullgraph=True)
+    return torch_compile(function, backend="eager", fullgraph=True, **limits)
 
 
 @pytest.fixture(autouse=True)
@@ -136,6 +136,14 @@ def test_the_decoding_kernel_compiles_and_fits_the_least_shared_memory():
     command = [sys.executable, "-m", "tests.policy.compile_kernel", json.dumps(cases)]
     shared = json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | {"TRITON_INTERPRET": "0"}))
     assert [0 < size <= 99 * 1024 for size in shared] == [True, True]
+
+
+def test_a_fused_function_stays_compiled_for_more_variants_than_a_run_needs():
+    @fusion.fused
+    def compiled(x, variant):
+        return x + (torch.compiler.is_compiling() and variant.startswith("v"))
+
+    assert all(compiled(torch.zeros(2, device=DEVICE), f"v{number}").all() for number in range(16))
 
 
 def test_a_run_on_the_kernels_has_the_gradient_of_a_naive_loop(fit, tmp_path):
