@@ -96,6 +96,8 @@ class Chooser:
         blocks, masses = _in_blocks(logits, temperature)
         normaliser = masses.logsumexp(dim=-1, keepdim=True)
         if bias := SparseBias.of([steer.bias for steer in steers], device):
+            if blocks.data_ptr() == logits.data_ptr():  # compiled, it copies nothing that stays the same
+                blocks = blocks.clone()
             changed = bias.rows, bias.token_ids // BLOCK
             blocks[*changed, bias.token_ids % BLOCK] += bias.values / temperature
             masses[changed] = blocks[changed].logsumexp(dim=-1)

@@ -38,6 +38,15 @@ def test_a_biased_draw_inverts_the_whole_softmax_and_logs_the_unbiased_logprob(t
         assert logprob == pytest.approx((logits[row].double() / 0.7).log_softmax(0)[token].item(), abs=1e-5)
 
 
+def test_a_bias_stays_out_of_the_logprob_when_the_blocks_are_a_view_of_the_logits(monkeypatch):
+    """Inductor's are, for fp32 logits in whole blocks at temperature 1."""
+    monkeypatch.setattr("rlmodules.policy.choice._in_blocks", lambda x, _: (x[:, None], x[:, None].logsumexp(dim=-1)))
+    chooser, logged = Chooser(Sampling(), 1.0, (), SimpleNamespace(steer=lambda _: Steer(bias={7: 50.0})), True), []
+    chooser._append = lambda draft, steer, token, logprob: logged.extend((token, logprob))
+    chooser(torch.zeros(1, 256), [SimpleNamespace(state=None, random=Random(0))])
+    assert logged == pytest.approx([7, -math.log(256)])
+
+
 @pytest.mark.parametrize(("temperature", "top_k"), [(1.0, None), (0.7, 5), (0.0, None)])
 @pytest.mark.parametrize(("place", "value"), [(7, math.inf), (999, math.inf), (7, math.nan), (slice(None), -math.inf)])
 def test_logits_that_are_not_finite_stop_the_run(temperature, top_k, place, value):
