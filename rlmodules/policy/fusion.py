@@ -20,8 +20,9 @@ def has_kernels(device: torch.device) -> bool:
 
 def fused[F: Callable[..., Any]](function: F) -> F:
     """Compiles a function of tensors where there are kernels. Each but a weight has its tokens in dimension 0."""
-    options: dict[str, Any] = {"triton.mix_order_reduction": False}  # those compile anew for each range of token counts
-    compiled = cache(lambda: torch.compile(function, options=options, recompile_limit=MAX_VARIANTS))
+    # Mixed-order reductions compile anew for each range of token counts.
+    settings: dict[str, Any] = {"options": {"triton.mix_order_reduction": False}, "recompile_limit": MAX_VARIANTS}
+    compiled = cache(lambda: torch.compile(function, **settings))
 
     @wraps(function)
     def call(*args: Any) -> Any:
