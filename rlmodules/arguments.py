@@ -32,7 +32,7 @@ def expand(args: Sequence[str]) -> list[str]:
     words = [find_config(word) if flag in ("--config", "-c") else word for flag, word in pairwise(["", *words])]
     known = _early(words)
     if words[0] in ("fit", "check"):
-        return _resuming_in_place(words) if known.ckpt_path == "last" else words
+        return _located(words, known.ckpt_path, training=True) if known.ckpt_path else words
     if known.run:
         return [words[0], *_of_run(Path(known.run), known), *words[1:]]
     for folder in (Path(config).parent for config in known.config if config.endswith(CONFIG)):
@@ -41,19 +41,25 @@ def expand(args: Sequence[str]) -> list[str]:
             not trained or known.ckpt_path or known.model,
             f"That config alone would score the untrained model. Pass --run {folder} instead, or add --model.name.",
         )
-    return words
+    return _located(words, known.ckpt_path, training=False)
 
 
-def _resuming_in_place(words: list[str]) -> list[str]:
-    """A run's own config names its folder, whatever the flags after it change."""
-    expanded = []
+def _located(words: list[str], ckpt_path: str | None, training: bool) -> list[str]:
+    """`last` and `best` are those of the run whose config is given. The folder saved in it may be another run's by now.
+
+    Training from any checkpoint but the last gets no folder from the config, since that would roll the run back.
+    """
+    expanded, ending = [], []
     for flag, word in pairwise(["", *words]):
         expanded.append(word)
         if flag in ("--config", "-c") and os.path.basename(word) == CONFIG:
             folder = Path(word).parent
             if (folder / CHECKPOINTS).exists() or (folder / METRICS).exists():
-                expanded += ["--trainer.default_root_dir", str(folder)]
-    return expanded
+                in_place = ckpt_path == "last" or (ckpt_path == "best" and not training)
+                expanded += ["--trainer.default_root_dir", str(folder) if in_place else "null"]
+                if ckpt_path == "best" and training:
+                    ending = ["--ckpt_path", str(folder / CHECKPOINTS / "best.ckpt")]
+    return expanded + ending
 
 
 def _early(args: Sequence[str]) -> argparse.Namespace:
@@ -90,7 +96,8 @@ def import_plugins(args: Sequence[str]) -> list[str]:
             raise ConfigError(f"Config '{file}' is not valid YAML: {error}") from error
         named = config.get("plugins") or [] if isinstance(config, dict) else []
         plugins += map(str, named if isinstance(named, list) else [named])
-    plugins = list(dict.fromkeys(plugins + known.plugins))
+    flagged = {Path(plugin).name: plugin for plugin in known.plugins}  # the flag says where a config's file now is
+    plugins = list(dict.fromkeys([flagged.get(Path(plugin).name, plugin) for plugin in plugins] + known.plugins))
     for plugin in plugins:
         same = import_plugin(plugin).__name__ == Path(plugin).stem
         require(same, f"Plugin '{plugin}' has the name of another module. Rename the file.")

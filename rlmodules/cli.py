@@ -17,10 +17,11 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 from rlmodules.arguments import expand, import_plugins
 from rlmodules.data import ProblemData
 from rlmodules.errors import ConfigError, require
+from rlmodules.folder import CONFIG
 from rlmodules.module import ReinforcementModule
 from rlmodules.parser import Parser, causes
 from rlmodules.run_keeper import RunKeeper
-from rlmodules.runs import find_run
+from rlmodules.runs import Run, find_run
 from rlmodules.shipped import CONFIGS
 from rlmodules.tasks.check import show_check
 from rlmodules.trainer import trainer_arguments
@@ -94,6 +95,7 @@ class CLI(LightningCLI):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config = yaml.safe_load(self._parser(self.subcommand).dump(self.config[self.subcommand], skip_unset=False))
+        self.settings = config
         command = self.config_init[self.subcommand]
         flags, fitting = dict(vars(command.trainer)), self.subcommand == "fit"
         writes = fitting and not flags["fast_dev_run"]
@@ -115,11 +117,16 @@ class CLI(LightningCLI):
     def fit(self, **kwargs: Any) -> None:
         run = self.run
         if run and run.finished_steps and self.config.fit.ckpt_path == "last":
-            if run.finished_steps >= self.datamodule.planned_steps(self.trainer):
+            if run.finished_steps >= self.datamodule.planned_steps(self.trainer) and not self._exports_anew(run):
                 rank_zero_info(f"Nothing to do: {run.folder} has finished its {run.finished_steps} steps.")
                 return
             require(run.checkpoint, f"'{run.folder}' holds a finished run with no checkpoint to go on from.")
         self.trainer.fit(**kwargs)
+
+    def _exports_anew(self, run: Run) -> bool:
+        """Whether this command asks for another export or upload than the finished run made."""
+        saved = yaml.safe_load((run.folder / CONFIG).read_bytes())["callbacks"]
+        return any(self.settings["callbacks"][name] not in (None, saved[name]) for name in ("export", "hub"))
 
     def validate(self, **kwargs: Any) -> None:
         self.trainer.validate(**kwargs, verbose=not self.config.validate.callbacks.results)
@@ -148,7 +155,7 @@ class Check(CLI):
 def run() -> CLI:
     transformers.logging.disable_progress_bar()
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
-        lambda record: not re.search("Tip:|TPU available", record.getMessage())
+        lambda record: not re.search("Tip:|TPU available|stepping batches", record.getMessage())
     )
     warnings.filterwarnings("ignore", message=".*(LeafSpec|`DataLoader`|ended before the epoch ended|`_Batches`).*")
     warnings.filterwarnings("ignore", message=".*sync_dist=True.*")  # our metrics already cover all ranks

@@ -172,7 +172,8 @@ class ProblemData(LightningDataModule):
         return self.feed.state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.feed.load_state_dict(state_dict)
+        if self.trainer.state.fn == "fit":  # an evaluation may be of any task
+            self.feed.load_state_dict(state_dict)
 
 
 class _Steps:

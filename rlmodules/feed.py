@@ -72,6 +72,11 @@ class Feed:
         return {"drawn": list(self.drawn), "schedules": schedules}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        require(
+            len(state["drawn"]) == len(self.levels),
+            f"The checkpoint's run had {len(state['drawn'])} levels, but its task now has {len(self.levels)}. "
+            "Restore its files, or pass its final/ folder as --model.name to build on its weights.",
+        )
         self.drawn = list(state["drawn"])
         for schedule, (kind, saved) in zip(self.schedules.values(), state["schedules"], strict=True):
             if kind == type(schedule).__name__:  # a resumed run may follow another schedule

@@ -6,6 +6,7 @@ CONFIG, METRICS, ROLLOUTS, CHECKPOINTS, FINAL = "config.yaml", "metrics.csv", "r
 REPORT, RESULTS, EVALUATIONS = "report.html", "eval.json", "eval"
 LAST = Path(CHECKPOINTS, "last.ckpt")
 LOCK = ".lock"
+WORKDIR = ".workdir"  # holds the way from the run to the folder that its relative paths start in
 FINISHED = ".finished"  # holds the number of steps, once all of a run's files are written
 
 

@@ -82,6 +82,12 @@ class OptimisedModule(LightningModule):
         parameters = list(self.policy.trained_parameters().values())
         return build_optimizer(self.optimizer_class, parameters, self.optimizer_options, self._scales_gradients)
 
+    def on_fit_start(self) -> None:
+        """A run ends by its steps alone, because Lightning counts an epoch that an earlier end cut short as whole."""
+        loop = self.trainer.fit_loop
+        if loop.max_epochs != -1:
+            loop.epoch_loop.max_steps, loop.max_epochs = int(self.trainer.estimated_stepping_batches), -1
+
     def _update(self, last: bool) -> dict[str, float]:
         optimizer: Any = self.optimizers()
         steps = int(self.trainer.estimated_stepping_batches)
@@ -121,3 +127,4 @@ class OptimisedModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["format_version"] = FORMAT_VERSION
+        checkpoint["fingerprint"] = self.policy.pretrained.fingerprint

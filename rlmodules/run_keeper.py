@@ -2,6 +2,7 @@
 
 import fcntl
 import signal
+from pathlib import Path
 from typing import Any, TextIO
 
 import yaml
@@ -9,7 +10,7 @@ from lightning import Callback, LightningModule, Trainer
 
 from rlmodules import files
 from rlmodules.errors import ConfigError, require
-from rlmodules.folder import CONFIG, FINISHED, LOCK
+from rlmodules.folder import CONFIG, FINISHED, LOCK, WORKDIR
 from rlmodules.run_names import Config
 from rlmodules.runs import Run
 
@@ -53,6 +54,8 @@ class RunKeeper(Callback):
             require(not (self.run.is_new and path.exists()), f"Another run has just started in '{self.run.folder}'.")
             files.remove(self.run.folder / FINISHED)
             files.write_text(path, yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
+            way = Path.cwd().relative_to(self.run.folder.resolve(), walk_up=True)
+            files.write_text(self.run.folder / WORKDIR, str(way))
         for logger in trainer.loggers:
             logger.log_hyperparams(self.config)
 

@@ -2,6 +2,7 @@
 
 import errno
 import signal
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import torch
 import yaml
 
 from rlmodules import checkpoint_io
+from rlmodules.arguments import import_plugins
 from rlmodules.errors import ConfigError, RunError
 from rlmodules.policy.loading import Pretrained
 from rlmodules.run_keeper import RunKeeper
@@ -113,6 +115,99 @@ def test_an_earlier_checkpoint_branches_into_a_new_folder(fit, llama, tmp_path, 
     branch = runs.Folder(runs.in_process(runs.arguments(llama, None, [SIX_STEPS, f"--ckpt_path {path}"])).run.folder)
     assert branch.rollouts() == [record for record in rollouts if record["step"] >= 4]
     assert run.rollouts() == rollouts
+
+
+BEST_IS_FIRST = "--callbacks.checkpoints.monitor train/learning_rate --model.rate_schedule linear"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("checkpoint", ["best", "run/checkpoints/step-000001.ckpt"])
+def test_a_run_is_rolled_back_only_when_a_flag_names_its_folder(fit, tmp_path, monkeypatch, checkpoint):
+    monkeypatch.chdir(tmp_path)
+    run = fit(BEST_IS_FIRST, "--trainer.max_steps 3", folder=tmp_path / "run")
+    before, command = contents(run.path), f"fit --config run/config.yaml --ckpt_path {checkpoint} --trainer.max_steps 2"
+    branch = runs.Folder(runs.in_process(command.split()).run.folder)
+    assert {record["step"] for record in branch.rollouts()} == {1}
+    assert contents(run.path) == before
+    runs.in_process([*command.split(), "--trainer.default_root_dir", "run"])
+    assert {record["step"] for record in run.rollouts()} == {0, 1}
+
+
+def test_a_renamed_runs_config_leaves_the_run_that_took_its_name_alone(fit, llama, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fit(BEST_IS_FIRST, folder=tmp_path / "mine").path.rename("old")
+    before = contents(fit(BEST_IS_FIRST, "--trainer.max_steps 3", folder=tmp_path / "mine").path)
+    for command, name in ("test", "last"), ("test", "best"), ("fit", "best"):
+        cli = runs.in_process([command, "--config", "old/config.yaml", "--ckpt_path", name])
+        assert cli.run.checkpoint == Path(f"old/checkpoints/{name}.ckpt")
+    untrained = runs.in_process(["test", "--config", "old/config.yaml", "--model.name", llama])
+    assert untrained.run.folder.name.startswith("eval-")
+    assert contents(tmp_path / "mine") == before
+
+
+@pytest.mark.parametrize("first_end", [1, 3, 4])
+def test_a_run_that_ended_within_an_epoch_goes_on_to_all_its_epochs(fit, first_end):
+    flags = "--data.train_size 9 --trainer.max_epochs 2 --model.learning_rate 0.01"
+    short = fit(flags, f"--trainer.max_steps {first_end}")
+    longer, unbroken = (fit(flags, LAST, "--trainer.max_steps -1", folder=folder) for folder in (short.path, None))
+    assert len(longer.column("train/reward")) == 6 and "val/reward" in longer.rows()[-1]
+    assert_close(longer.weights(), unbroken.weights(), atol=0)
+
+
+@pytest.mark.parametrize("needs_base", ["--model.lora.rank 4", "--model.kl_coef 0.1"])
+def test_a_run_is_refused_once_the_run_that_it_was_built_on_has_trained_further(fit, needs_base):
+    base = fit()
+    built = fit(needs_base, model=str(base.path / "final"))
+    resume = f"fit --config {built.path}/config.yaml {LAST} --trainer.max_steps".split()
+    runs.in_process([*resume, "3"])
+    fit(LAST, "--trainer.max_steps 3", folder=base.path)
+    with pytest.raises(ConfigError, match="started from other weights"):
+        runs.in_process([*resume, "4"])
+    with pytest.raises(ConfigError, match="trained on other weights") if "lora" in needs_base else nullcontext():
+        runs.in_process(["test", "--run", str(built.path)])
+
+
+def test_a_finished_run_is_exported_again_with_other_options(fit):
+    run = fit("--model.lora.rank 4")
+    rows = run.rows()
+    fit("--model.lora.rank 4 --callbacks.export.merge true", LAST, folder=run.path)
+    assert (run.path / "final/merged/model.safetensors").exists() and run.rows() == rows
+
+
+def write_questions(path, levels):
+    path.parent.mkdir(exist_ok=True)
+    rows = [f"{n} + {level}?,{n + level},{level}" for level in range(levels) for n in range(40)]
+    path.write_text("\n".join(["question,answer,level", *rows]))
+
+
+def test_a_file_that_gains_a_level_can_be_tested_on_but_not_resumed(fit, tmp_path):
+    write_questions(tmp_path / "q.csv", levels=2)
+    run = fit(f"--data.task.name math --data.task.path {tmp_path}/q.csv")
+    write_questions(tmp_path / "q.csv", levels=3)
+    with pytest.raises(ConfigError, match="had 2 levels, but its task now has 3"):
+        runs.in_process(f"fit --config {run.path}/config.yaml {LAST} --trainer.max_steps 9".split())
+    assert "test/accuracy/level_2" in runs.in_process(f"test --run {run.path} {LAST}".split()).model.evaluation
+
+
+def test_a_relative_path_never_names_other_data_from_another_working_folder(fit, tmp_path, monkeypatch):
+    for name, levels in ("here", 1), ("copy", 1), ("other", 2):
+        write_questions(tmp_path / name / "q.csv", levels)
+    monkeypatch.chdir(tmp_path / "here")
+    test = ["test", "--run", str(fit("--data.task.name math --data.task.path q.csv").path)]
+    monkeypatch.chdir(tmp_path / "copy")
+    runs.in_process(test)
+    monkeypatch.chdir(tmp_path / "other")
+    with pytest.raises(ConfigError, match=r"trained on '.*here/q.csv', but from here 'q.csv' is other data"):
+        runs.in_process(test)
+    runs.in_process([*test, "--data.task.path", str(tmp_path / "other/q.csv")])
+
+
+def test_the_plugins_flag_says_where_a_configs_plugin_now_is(tmp_path):
+    (tmp_path / "config.yaml").write_text("plugins: [gone/scripted.py]")
+    assert import_plugins(["--config", str(tmp_path / "config.yaml"), "--plugins", runs.PLUGIN]) == [runs.PLUGIN]
 
 
 def test_an_override_on_resume_takes_effect_or_is_refused(fit):

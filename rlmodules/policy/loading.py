@@ -1,11 +1,12 @@
 """A pretrained model by name. Its config and tokenizer load first, so that bad settings fail before its weights do."""
 
+import hashlib
 import re
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 from transformers.utils import ADAPTER_CONFIG_NAME, cached_file
 lazy from peft import PeftConfig
@@ -13,6 +14,8 @@ lazy from peft import PeftConfig
 from rlmodules.errors import ConfigError, require
 
 Quantization = Literal["4bit"]
+
+BASE_FINGERPRINT = "base_fingerprint.txt"  # beside an adapter whose base is a folder
 
 _NOISE = re.compile(r"dropout|pdrop|layerdrop|jitter")
 
@@ -39,6 +42,7 @@ class Pretrained:
             type(self.config) in AutoModelForCausalLM._model_mapping,
             f"Model '{name}' is a {self.config.model_type}, which is not a causal language model.",
         )
+        self.fingerprint, self.base_fingerprint = fingerprint(name), fingerprint(self.base_name)
         self._check_adapter()
         if Path(self.base_name).is_dir():  # a saved adapter names its base, and must find it from any folder
             self.base_name = str(Path(self.base_name).resolve())
@@ -49,6 +53,12 @@ class Pretrained:
         text.update(dict.fromkeys(self.noise, 0.0))
 
     def _check_adapter(self) -> None:
+        saved = Path(self.name, BASE_FINGERPRINT)
+        require(
+            not (self.adapter_config and saved.is_file()) or saved.read_text().strip() == self.base_fingerprint,
+            f"The adapter '{self.name}' was trained on other weights than '{self.base_name}' now holds. "
+            f"Restore those, or delete its {BASE_FINGERPRINT} to use it on these.",
+        )
         for option in "layer_replication", "alora_invocation_tokens":
             require(
                 not getattr(self.adapter_config, option, None),
@@ -88,6 +98,18 @@ class Pretrained:
         ids = [*(entry if isinstance(entry, list) else [entry]) for entry in found]
         require(set(ids) != {None}, f"Model '{self.name}' has no end-of-sequence token.")
         return tuple(dict.fromkeys(token for token in ids if token is not None))
+
+
+def fingerprint(name: str) -> str:
+    """Of the first numbers of each weight in a folder, which any training changes. Empty for a hub id."""
+    heads: dict[str, list[float]] = {}
+    try:
+        for path in Path(name).glob("*.safetensors"):
+            with safe_open(path, "pt") as file:
+                heads |= {key: file.get_tensor(key).flatten()[:256].float().tolist() for key in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError) as error:
+        raise ConfigError(f"Cannot load the weights of '{name}': {error}") from error
+    return hashlib.sha256(repr(sorted(heads.items())).encode()).hexdigest() if heads else ""
 
 
 def _has_file(name: str, file: str) -> bool:

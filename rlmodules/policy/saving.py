@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rlmodules.policy.adapters import TRAINED, merge_saved_adapter
 from rlmodules.policy.copies import whole
-from rlmodules.policy.loading import Pretrained
+from rlmodules.policy.loading import BASE_FINGERPRINT, Pretrained
 from rlmodules.policy.policy import Policy
 
 
@@ -26,6 +26,8 @@ def save_model(policy: Policy, weights: dict[str, Tensor], folder: Path) -> None
             folder, selected_adapters=[TRAINED], state_dict=weights, save_embedding_layers=False
         )
         policy.pretrained.tokenizer.save_pretrained(folder)
+        if policy.pretrained.base_fingerprint:
+            (folder / BASE_FINGERPRINT).write_text(policy.pretrained.base_fingerprint)
     else:
         _save(policy.template.holding(weights), policy.pretrained, folder)
 
