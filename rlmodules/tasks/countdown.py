@@ -1,20 +1,25 @@
-"""Countdown: reach a target from all the given numbers. reasoning-gym or a file gives the problems."""
+"""Countdown: reach a target from all the given numbers. The problems are reasoning-gym's, or a file's."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import add, mul, sub, truediv
+from random import Random
 from typing import Any
 
-lazy from reasoning_gym.games.countdown import CountdownConfig, CountdownDataset
+lazy from sympy import Symbol
 
 from rlmodules.episodes import Problem
-from rlmodules.errors import ConfigError, require
+from rlmodules.errors import require
 from rlmodules.rewards.arithmetic import evaluate
 from rlmodules.tasks.listed import AUTO, FileSource
 from rlmodules.tasks.rows import Row
 from rlmodules.tasks.source import TASKS, Item
 
 MAX_NUMBERS = 20
+MAX_ATTEMPTS = 100
+OPERATORS = {"+": add, "-": sub, "*": mul, "/": truediv}
 DEFAULT_RANGES = {"numbers": (4, 6), "value": (1, 100), "target": (1, 100)}  # E2H's targets
 NUMBERS_COLUMNS, TARGET_COLUMNS = ("nums", "numbers", "input"), ("target", "output")
 
@@ -37,6 +42,30 @@ def solves(answer: str, numbers: list[int], target: int) -> bool:
 def _item(numbers: list[int], target: int, answer: str | None) -> Item:
     question = f"Using {', '.join(map(str, numbers[:-1]))} and {numbers[-1]}, make {target}."
     return {"question": question, "answer": answer, "metadata": {"numbers": numbers, "target": target}}
+
+
+def _combine(random: Random, numbers: list[int], operators: Sequence[str]) -> tuple[int, str]:
+    """The value of `numbers` from left to right, and the operators drawn. A divisor takes its place in `numbers`."""
+    value, signs = numbers[0], ""
+    for place in range(1, len(numbers)):
+        if (sign := random.choice(operators)) == "/":
+            random.shuffle(unused := numbers[place:])
+            if divisors := [number for number in unused if value % number == 0]:
+                numbers[place] = divisors[0]
+            else:
+                sign = "-"
+        value = value // numbers[place] if sign == "/" else OPERATORS[sign](value, numbers[place])
+        signs += sign
+    return value, signs
+
+
+@lru_cache(maxsize=4096)
+def _template(signs: str) -> str:
+    """The expression as sympy prints it, with {0}, {1}, ... for the numbers. The symbols' names decide its order."""
+    expression = Symbol("x_0")
+    for place, sign in enumerate(signs, 1):
+        expression = OPERATORS[sign](expression, Symbol(f"x_{place}"))
+    return re.sub(r"x_(\d+)", r"{\1}", str(expression))
 
 
 @TASKS.register("countdown")
@@ -99,24 +128,29 @@ class Countdown(FileSource):
                 require(low <= high, f"min_{name} ({low}) is above max_{name} ({high}).")
                 self.ranges[name] = low, high
         if self.path is None:
-            self._start_generator()
+            self._check_generator()
 
-    def _start_generator(self) -> None:
+    def _check_generator(self) -> None:
         most = self.ranges["numbers"][1]
         require(most <= MAX_NUMBERS, f"max_numbers ({most}) is above the limit of {MAX_NUMBERS}.")
-        bounds = (*ends for ends in self.ranges.values())
-        config = CountdownConfig(*bounds, tuple(self.operators), self.shuffle, seed=0)
-        try:
-            self.dataset = CountdownDataset(config)
-        except AssertionError as error:
-            raise ConfigError(f"{error}.") from error
+        require(self.ranges["numbers"][0] > 1, "min_numbers must be greater than 1.")
+        for name in "value", "target":
+            require(self.ranges[name][0] > 0, f"min_{name} must be positive.")
+        require(set() < set(self.operators) <= set(OPERATORS), f"operators must be some of {' '.join(OPERATORS)}.")
 
     def generate(self, seed: int) -> Item | None:
-        try:
-            item = self.dataset[seed]
-        except ValueError:  # no expression came out within the target's range
-            return None
-        return _item(item["metadata"]["numbers"], item["metadata"]["target"], item["answer"])
+        """The problem of reasoning-gym 0.1.25 for this seed: the same draws in the same order, on plain integers."""
+        random, (low, high) = Random(seed), self.ranges["target"]
+        count = random.randint(*self.ranges["numbers"])
+        for _ in range(MAX_ATTEMPTS):
+            numbers = [random.randint(*self.ranges["value"]) for _ in range(count)]
+            target, signs = _combine(random, numbers, tuple(self.operators))
+            if low <= target <= high:
+                answer = _template(signs).format(*numbers)
+                if self.shuffle:
+                    random.shuffle(numbers)
+                return _item(numbers, target, answer)
+        return None
 
     def columns(self) -> Sequence[str]:
         return *NUMBERS_COLUMNS, *TARGET_COLUMNS

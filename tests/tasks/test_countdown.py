@@ -3,10 +3,13 @@ import subprocess
 import sys
 
 import pytest
+from reasoning_gym.games.countdown import CountdownConfig, CountdownDataset
 
 from rlmodules import make_task
 from rlmodules.episodes import Problem
 from rlmodules.errors import ConfigError
+from rlmodules.seeds import derive_seed
+from rlmodules.tasks.countdown import Countdown
 from tests.runs import ROOT
 
 TASK = make_task("countdown")
@@ -83,6 +86,42 @@ def test_reference_answers_are_right_and_levels_follow_their_options():
         assert task.score(problem, f"<answer>{problem.answer}</answer>").correct
         assert len(problem.metadata["numbers"]) == level + 2
         assert max(problem.metadata["numbers"]) <= (9 if level == 4 else 30)
+
+
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [
+        ({"min_numbers": 2, "max_numbers": 5}, 100),
+        ({"shuffle": False, "max_value": 6}, 100),
+        ({"operators": ["/", "*", "/", "-"], "min_value": 2, "max_value": 12}, 50),
+        ({"min_numbers": 10, "max_numbers": 20, "max_value": 9, "max_target": 10**9}, 20),
+        ({"min_numbers": 2, "max_numbers": 3, "max_value": 10**20, "max_target": 10**60}, 30),
+        ({"min_numbers": 2, "max_numbers": 2, "operators": "+", "min_target": 99, "max_target": 99}, 10),
+    ],
+)
+def test_every_seed_gives_reasoning_gyms_problem_so_that_stored_runs_resume(options, count):
+    ours = Countdown(**options)
+    theirs = CountdownDataset(CountdownConfig(**{"min_target": 1, "max_target": 100} | options, seed=0))
+    for seed in [0, *map(derive_seed, range(count))]:
+        try:
+            item = theirs[seed]
+        except ValueError:
+            assert ours.generate(seed) is None
+        else:
+            numbers, target = item["metadata"]["numbers"], item["metadata"]["target"]
+            assert ours.generate(seed) == {
+                "question": f"Using {', '.join(map(str, numbers[:-1]))} and {numbers[-1]}, make {target}.",
+                "answer": item["answer"],
+                "metadata": {"numbers": numbers, "target": target},
+            }
+
+
+@pytest.mark.parametrize(
+    "options", [{"min_numbers": 1}, {"min_value": 0}, {"min_target": 0}, {"operators": []}, {"operators": ["+", "^"]}]
+)
+def test_options_that_the_generator_cannot_take_are_named(options):
+    with pytest.raises(ConfigError, match=f"{next(iter(options))} must be"):
+        make_task("countdown", levels=[options])
 
 
 def test_splits_share_no_content_over_seeds_and_overlapping_levels():
