@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
@@ -31,6 +31,8 @@ _BY_DIFFICULTY = (
 _PLACEHOLDER = re.compile(r"nan|null|[#<]?n[/.]?a[.>]?|-?inf(?:inity)?|[-?.\u2013\u2014]+|#[a-z/0]+[!?]")
 _KEPT: dict[str, Listing] = {}
 """The latest listings, so that the levels of a task read their file once."""
+_SCANS: dict[str, Any] = {}
+"""What is known of each path. A task makes all its levels before any reads, so they share it. A new source ends it."""
 
 
 @dataclass
@@ -50,6 +52,7 @@ class FileSource(Source):
     level_column: str | None = AUTO
 
     def __post_init__(self) -> None:
+        _SCANS.clear()
         generates = type(self).generate is not Source.generate
         require(self.path is not None or generates, "Set data.task.path to a file, a folder or a hub data set.")
         for name in "test_path", "level":
@@ -136,12 +139,21 @@ class FileSource(Source):
         return items if self.level is None else [*levels.get(name, ()) for name in _names(self.level)]
 
     def _test_listing(self) -> Listing | None:
-        path = self.test_path or (self.path if self.path and self.has_test_split(self.path) else None)
+        path = self.test_path or (self.path if self.path and self._scan(self.has_test_split, self.path) else None)
         return self._listing(path, "test") if path else None
 
-    def _listing(self, path: str, part: Part) -> Listing:
+    def _key(self, path: str, *names: object) -> str:
+        """The same for the levels of a task."""
         options = [getattr(self, f.name) for f in fields(self) if f.name not in ("path", "test_path", "level")]
-        key = repr((id(type(self)), options, os.path.abspath(path), part, _stamp(path)))
+        return repr((id(type(self)), options, os.path.abspath(path), names))
+
+    def _scan[T](self, scan: Callable[[str], T], path: str) -> T:
+        if (found := _SCANS.get(key := self._key(path, scan.__name__))) is None:
+            found = _SCANS[key] = scan(path)
+        return found
+
+    def _listing(self, path: str, part: Part) -> Listing:
+        key = self._key(path, part, self._scan(_stamp, path))
         if key not in _KEPT:
             items: list[Item] = []
             levels: dict[str, list[Item]] = {}

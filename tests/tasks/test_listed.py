@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import json
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -163,6 +164,29 @@ def test_a_folder_gives_levels_and_keeps_test_rows_out_of_training(tmp_path, lay
         for split in ("train", "test")
     }
     assert drawn == {"train": [{"train2"}, {"train10"}, set()], "test": [{"test2"}, {"test10"}, {"test11"}]}
+
+
+@pytest.mark.parametrize("splits", [["train"], ["train", "test"]])
+def test_more_levels_take_no_more_scans_of_their_folder(tmp_path, monkeypatch, splits):
+    scanned, rglob = [], Path.rglob
+    monkeypatch.setattr(Path, "rglob", lambda root, pattern: scanned.append(root.name) or rglob(root, pattern))
+    for count in 2, 20:
+        for level, split in ((level, split) for level in range(count) for split in splits):
+            write(tmp_path / f"{count}/{level}/{split}.jsonl", questions(f"{split}{level}-"))
+        task = make_task("math", path=str(tmp_path / str(count)))
+        assert len(levels(task)) == len(task.splits.lists) == count
+    assert 0 < scanned.count("2") == scanned.count("20")
+
+
+@pytest.mark.parametrize("chosen", [None, [{"level": 1}, {"level": 2}]])
+def test_a_later_task_sees_what_changed_in_a_folder(tmp_path, chosen):
+    write(tmp_path / "1/train.jsonl", questions("a"))
+    write(tmp_path / "2/train.jsonl", questions("b"))
+    assert make_task("math", path=str(tmp_path), levels=chosen).splits.lists[1]["test"] == []
+    write(tmp_path / "1/train.jsonl", questions("new"))
+    write(tmp_path / "2/test.jsonl", questions("c"))
+    task = make_task("math", path=str(tmp_path), levels=chosen)
+    assert levels(task) == [["new0"], ["b0"]] and task.problem(1, 0, "test").question == "c0"
 
 
 def test_an_empty_file_of_a_level_is_refused(tmp_path):
