@@ -22,7 +22,7 @@ def write_report(runs: list[Path], output: Path | None = None, *, finished: bool
     `finished` is for a run that writes its own last page, before its folder says that it has finished.
     """
     logged = read_runs([Path(run) for run in runs])
-    output = Path(output) if output else Path(runs[0], REPORT) if len(logged) == 1 else Path(REPORT)
+    output = Path(output) if output else logged[0].folder / REPORT if len(logged) == 1 else Path(REPORT)
     output = output / REPORT if output.is_dir() else output
     require(output.suffix.lower() in (".html", ".htm"), f"The report is a web page, so '{output}' must end in .html.")
     page = _render(logged, finished)

@@ -118,5 +118,6 @@ def test_folders_that_hold_only_an_evaluation_are_passed_over(tmp_path):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / file).write_text("[]")
     assert list(page_data(write_report(sorted(tmp_path.iterdir()), tmp_path / "all.html"))["groups"]) == ["trained"]
+    assert write_report([tmp_path / "eval-model", tmp_path / "trained"]) == tmp_path / "trained/report.html"
     with pytest.raises(ConfigError, match="not a run folder"):
         write_report([tmp_path / "eval-model"])
