@@ -9,7 +9,7 @@ from statistics import median_low
 
 from rlmodules.envs import Cue, Match
 from rlmodules.episodes import Episode, Group, Problem, Score
-from rlmodules.errors import require
+from rlmodules.errors import ConfigError, require
 from rlmodules.policy import Policy, Sampling, Thinking, ThinkingBudget
 from rlmodules.policy.chat import Chat
 from rlmodules.policy.choice import Chooser, Draft
@@ -19,6 +19,7 @@ from rlmodules.policy.samplers import Sampler
 from rlmodules.rewards.answers import THINK_CLOSE, THINK_OPEN, without_thinking
 from rlmodules.seeds import derive_seed
 from rlmodules.tasks import Task
+from rlmodules.tasks.rows import Row
 from rlmodules.workers import concurrently
 
 SPARE_TOKENS = 64  # in a turn whose length is not set, besides the budget and the longest reference answer
@@ -164,13 +165,17 @@ class Rollout:
     def _prompted(self, episode: Episode, cue: Cue) -> Episode:
         episode.messages = self.chat.first_messages(cue.messages)
         episode.observe(self.chat.prompt(episode.messages))
-        require(
-            self._has_room(len(episode.token_ids)),
-            f"A prompt of level {episode.problem.level} of {episode.problem.task} is too long: its "
-            f"{len(episode.token_ids)} tokens and model.sampling.max_new_tokens ({self.sampling.limit}) "
-            f"exceed the model's context of {self.pretrained.context} tokens. Shorten the prompt or lower the latter.",
+        if self._has_room(len(episode.token_ids)):
+            return episode
+        problem = episode.problem
+        fault = (
+            f"is too long: its {len(episode.token_ids)} tokens and model.sampling.max_new_tokens "
+            f"({self.sampling.limit}) exceed the model's context of {self.pretrained.context} tokens. "
+            "Shorten the prompt or lower the latter."
         )
-        return episode
+        if isinstance(problem.metadata, Row):
+            raise problem.metadata.error(f"the prompt for this question {fault}")
+        raise ConfigError(f"A prompt of level {problem.level} of {problem.task} {fault}")
 
     def _has_room(self, length: int) -> bool:
         return length + self.sampling.limit <= self.pretrained.context

@@ -1,6 +1,6 @@
 """The questions that `predict` answers."""
 
-from pathlib import Path
+import os
 
 from rlmodules.episodes import Problem
 from rlmodules.errors import require
@@ -11,10 +11,15 @@ COLUMNS = "question", "problem", "prompt"
 
 
 def read_questions(task: Task, path: str | None, output: str | None) -> list[Problem]:
-    """They get the prompt of the task's first level. A row's columns are its metadata."""
+    """They get the prompt of the task's first level. The metadata is the row, which can name its place."""
     require(path, "predict needs a file with a `question` column: set --data.questions.")
-    require(not task.mix, "predict needs one task's prompt, and not a mixture's.")
+    require(
+        not task.mix,
+        "predict needs one task's prompt, and not a mixture's. Add --data.task.mix [] and name a task: "
+        "--data.task.name countdown, say, or for any question "
+        f"--data.task.name math --data.task.path {path} --data.task.options.answer_column null",
+    )
     assert path
     if output:
-        require(not Path(output).exists(), f"data.output '{output}' exists. Name a new file.")
-    return [Problem(task.title, 0, row.text(*COLUMNS), None, dict(row)) for row in read_table(path, "test", COLUMNS)]
+        require(not os.path.lexists(output), f"data.output '{output}' exists. Name a new file.")
+    return [Problem(task.title, 0, row.text(*COLUMNS), None, row) for row in read_table(path, "test", COLUMNS)]
