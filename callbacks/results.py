@@ -2,15 +2,10 @@
 
 import fcntl
 import json
-import os
 import signal
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
-from itertools import count
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 from lightning import Callback, Trainer
@@ -18,9 +13,10 @@ from lightning.pytorch.utilities import rank_zero_only
 from tabulate import tabulate
 
 from rlmodules import files
+from rlmodules.answer_file import AnswerFile, answer_file
 from rlmodules.distributed import gather
 from rlmodules.episodes import Episode
-from rlmodules.errors import ConfigError, RunError, require
+from rlmodules.errors import RunError
 from rlmodules.evaluation import Result, results
 from rlmodules.folder import EVALUATIONS, RESULTS
 from rlmodules.logs import as_jsonl
@@ -33,7 +29,7 @@ GAME_RESULTS = ("wins", "draws", "losses", "illegal")
 class Results(Callback):
     """Prints a table, adds an entry to `eval.json`, and logs the episodes in `eval/`. `predict` writes its answers."""
 
-    answers: _AnswerFile | None = None
+    answers: AnswerFile | None = None
 
     def on_test_start(self, trainer: Trainer, pl_module: Any) -> None:
         """Lightning's handler of SIGTERM hangs ranks, and its prediction loop ignores the signal."""
@@ -68,12 +64,12 @@ class Results(Callback):
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         if stage == "predict" and trainer.is_global_zero:
-            _answer_file(trainer, pl_module.data).check()
+            answer_file(trainer, pl_module.data).check()
 
     def on_predict_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.on_test_start(trainer, pl_module)
         if trainer.is_global_zero:
-            self.answers = _answer_file(trainer, pl_module.data)
+            self.answers = answer_file(trainer, pl_module.data)
             self.answers.create()
 
     def on_predict_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *args: Any, **kwargs: Any) -> None:
@@ -87,67 +83,6 @@ class Results(Callback):
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
         if self.answers:
             self.answers.abandon()
-
-
-class _AnswerFile:
-    """Grows under the name `partial`, which also keeps other commands off `path`, and moves there once complete."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.partial = path, Path(f"{path}.partial")
-        self.count, self.is_open = 0, False
-
-    @property
-    def taken(self) -> bool:
-        return os.path.lexists(self.path) or os.path.lexists(self.partial)
-
-    def check(self) -> None:
-        """Makes no file or folder, since the command may yet be refused."""
-        require(not self.taken, f"'{self.partial}' holds unfinished answers. Move it, or name a new data.output.")
-        with self._writing(ConfigError):
-            with suppress(FileNotFoundError):
-                self.partial.lstat()  # fails otherwise for a name that is too long
-            TemporaryFile(dir=next(filter(os.path.lexists, self.partial.parents))).close()
-
-    def create(self) -> None:
-        with self._writing(RunError):
-            self.partial.parent.mkdir(parents=True, exist_ok=True)
-            self.partial.touch(exist_ok=False)
-        self.is_open = True
-
-    def add(self, answers: list[dict[str, Any]]) -> None:
-        with self._writing(RunError), self.partial.open("a", encoding="utf-8") as file:
-            file.write("".join(json.dumps(answer, default=str) + "\n" for answer in answers))
-        self.count += len(answers)
-
-    def finish(self) -> None:
-        self.is_open = False
-        if os.path.lexists(self.path):
-            raise RunError(f"'{self.path}' has appeared meanwhile, so the complete answers stay in '{self.partial}'.")
-        with self._writing(RunError):
-            files.flush(self.partial)
-            self.partial.rename(self.path)
-        print(f"Wrote {self.count} answers to {self.path}")
-
-    def abandon(self) -> None:
-        if self.is_open and self.count:
-            print(f"Stopped early. The first {self.count} answers are in {self.partial}", flush=True)
-        elif self.is_open:
-            self.partial.unlink(missing_ok=True)
-
-    @contextmanager
-    def _writing(self, kind: type[Exception]) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise kind(f"Cannot write '{self.path}': {error.strerror}. Name another file in data.output.") from error
-
-
-def _answer_file(trainer: Trainer, data: Any) -> _AnswerFile:
-    if data.output:
-        return _AnswerFile(Path(data.output))
-    stem = Path(trainer.default_root_dir, f"{Path(data.questions).stem}-answers")
-    numbered = (_AnswerFile(Path(f"{stem}{f'-{number}' * (number > 1)}.jsonl")) for number in count(1))
-    return next(file for file in numbered if not file.taken)
 
 
 def _answer(module: Any, episode: Episode) -> dict[str, Any]:

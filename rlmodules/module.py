@@ -227,7 +227,8 @@ class ReinforcementModule(OptimisedModule):
         settings = data.eval_samples, data.eval_temperature, derive_seed("evaluation", data.eval_seed)
         for budget, rollout in self.evaluation_rollouts.items():
             new = [*group for group in self._roll_out(rollout, batch, *settings)]
-            self.evaluated[budget] += new
+            if not self.trainer.predicting:  # whose answers are written batch by batch
+                self.evaluated[budget] += new
             episodes += new
         return {"episodes": episodes}
 

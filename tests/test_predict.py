@@ -100,7 +100,7 @@ def test_an_unwritable_run_folder_is_refused_before_the_model_loads(command, no_
     def refuse(dir):  # root may write whatever the mode of a folder is
         raise PermissionError(errno.EACCES, "Permission denied")
 
-    monkeypatch.setattr("callbacks.results.TemporaryFile", refuse)
+    monkeypatch.setattr("rlmodules.answer_file.TemporaryFile", refuse)
     with pytest.raises(ConfigError, match=f"Cannot write '{COMPLETE}': Permission denied"):
         runs.in_process(command())
 

@@ -63,7 +63,7 @@ def read_runs(folders: list[Path]) -> list[LoggedRun]:
 
 
 def _holds_results(folder: Path) -> bool:
-    return (folder / RESULTS).exists() or any(folder.glob("*-answers.jsonl"))
+    return (folder / RESULTS).exists() or any(folder.glob("*-answers*.jsonl*"))
 
 
 def _require_run(folder: Path) -> None:

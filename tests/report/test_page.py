@@ -114,7 +114,7 @@ def test_the_report_needs_no_torch(tmp_path):
 
 def test_folders_that_hold_only_an_evaluation_are_passed_over(tmp_path):
     logged.run(tmp_path / "trained", rewards(1, 2))
-    for folder, file in ("eval-model", "eval.json"), ("eval-other", "mine-answers.jsonl"):
+    for folder, file in ("eval-model", "eval.json"), ("eval-other", "mine-answers.jsonl.partial"):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / file).write_text("[]")
     assert list(page_data(write_report(sorted(tmp_path.iterdir()), tmp_path / "all.html"))["groups"]) == ["trained"]
