@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from rlmodules.errors import ConfigError, require
-from rlmodules.folder import CHECKPOINTS, CONFIG, FINAL, FINISHED, LAST, METRICS
+from rlmodules.folder import BEST, CHECKPOINTS, CONFIG, FINAL, FINISHED, LAST, METRICS
 from rlmodules.registry import import_plugin
 from rlmodules.shipped import find_config
 
@@ -54,11 +54,11 @@ def _located(words: list[str], ckpt_path: str | None, training: bool) -> list[st
         expanded.append(word)
         if flag in ("--config", "-c") and os.path.basename(word) == CONFIG:
             folder = Path(word).parent
-            if (folder / CHECKPOINTS).exists() or (folder / METRICS).exists():
+            if (folder / METRICS).exists() or any((folder / CHECKPOINTS).glob("step-*.ckpt")):
                 in_place = ckpt_path == "last" or (ckpt_path == "best" and not training)
                 expanded += ["--trainer.default_root_dir", str(folder) if in_place else "null"]
                 if ckpt_path == "best" and training:
-                    ending = ["--ckpt_path", str(folder / CHECKPOINTS / "best.ckpt")]
+                    ending = ["--ckpt_path", str(folder / BEST)]
     return expanded + ending
 
 

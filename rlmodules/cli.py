@@ -17,11 +17,11 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 from rlmodules.arguments import expand, import_plugins
 from rlmodules.data import ProblemData
 from rlmodules.errors import ConfigError, require
-from rlmodules.folder import CONFIG
 from rlmodules.module import ReinforcementModule
 from rlmodules.parser import Parser, causes
+from rlmodules.run_inputs import require_same_inputs
 from rlmodules.run_keeper import RunKeeper
-from rlmodules.runs import Run, find_run
+from rlmodules.runs import find_run
 from rlmodules.shipped import CONFIGS
 from rlmodules.tasks.check import show_check
 from rlmodules.trainer import trainer_arguments
@@ -109,6 +109,8 @@ class CLI(LightningCLI):
         if self.run:
             arguments["default_root_dir"] = self.run.folder
             command.ckpt_path = self.run.checkpoint
+        if self.run and not fitting:
+            require_same_inputs(self.run, config, fitting=False)
         if self.run and writes:
             config["trainer"]["precision"], config["ckpt_path"] = arguments["precision"], None
             arguments["callbacks"].append(RunKeeper(self.run, config))
@@ -117,16 +119,13 @@ class CLI(LightningCLI):
     def fit(self, **kwargs: Any) -> None:
         run = self.run
         if run and run.finished_steps and self.config.fit.ckpt_path == "last":
-            if run.finished_steps >= self.datamodule.planned_steps(self.trainer) and not self._exports_anew(run):
+            if run.finished_steps >= self.datamodule.planned_steps(self.trainer):
                 rank_zero_info(f"Nothing to do: {run.folder} has finished its {run.finished_steps} steps.")
                 return
             require(run.checkpoint, f"'{run.folder}' holds a finished run with no checkpoint to go on from.")
+        if run:
+            require_same_inputs(run, self.settings, fitting=True)
         self.trainer.fit(**kwargs)
-
-    def _exports_anew(self, run: Run) -> bool:
-        """Whether this command asks for another export or upload than the finished run made."""
-        saved = yaml.safe_load((run.folder / CONFIG).read_bytes())["callbacks"]
-        return any(self.settings["callbacks"][name] not in (None, saved[name]) for name in ("export", "hub"))
 
     def validate(self, **kwargs: Any) -> None:
         self.trainer.validate(**kwargs, verbose=not self.config.validate.callbacks.results)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 CONFIG, METRICS, ROLLOUTS, CHECKPOINTS, FINAL = "config.yaml", "metrics.csv", "rollouts", "checkpoints", "final"
 REPORT, RESULTS, EVALUATIONS = "report.html", "eval.json", "eval"
-LAST = Path(CHECKPOINTS, "last.ckpt")
+LAST, BEST = Path(CHECKPOINTS, "last.ckpt"), Path(CHECKPOINTS, "best.ckpt")
 LOCK = ".lock"
-WORKDIR = ".workdir"  # holds the way from the run to the folder that its relative paths start in
+WORKDIR = ".workdir"  # names the folder that the run's relative paths start in
 FINISHED = ".finished"  # holds the number of steps, once all of a run's files are written
 
 

@@ -54,8 +54,7 @@ class RunKeeper(Callback):
             require(not (self.run.is_new and path.exists()), f"Another run has just started in '{self.run.folder}'.")
             files.remove(self.run.folder / FINISHED)
             files.write_text(path, yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True))
-            way = Path.cwd().relative_to(self.run.folder.resolve(), walk_up=True)
-            files.write_text(self.run.folder / WORKDIR, str(way))
+            files.write_text(self.run.folder / WORKDIR, str(Path.cwd()))
         for logger in trainer.loggers:
             logger.log_hyperparams(self.config)
 

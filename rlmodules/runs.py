@@ -1,6 +1,5 @@
 """The run folder: where it is, which checkpoint a command resumes, and the config that both must agree with."""
 
-import filecmp
 from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import Path
@@ -10,8 +9,7 @@ import yaml
 
 from rlmodules import checkpoint_io
 from rlmodules.errors import require
-from rlmodules.folder import CHECKPOINTS, CONFIG, FINAL, FINISHED, LAST, WORKDIR, holds_run
-from rlmodules.policy.loading import fingerprint
+from rlmodules.folder import BEST, CHECKPOINTS, CONFIG, FINAL, FINISHED, LAST, holds_run
 from rlmodules.run_names import Config, run_name, without_memory_options
 
 WEIGHTS = ("model.name", "model.lora", "model.quantization")
@@ -52,7 +50,8 @@ def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
     elif ckpt_path:
         checkpoint = Path(ckpt_path)
         own = checkpoint.absolute().parent.parent
-        in_place = own.resolve() == free.resolve() if root else (own / LAST).resolve() == checkpoint.resolve()
+        is_last = (own / LAST).resolve() == checkpoint.resolve() and checkpoint.name != BEST.name
+        in_place = own.resolve() == free.resolve() if root else is_last
         run = Run(own, checkpoint, is_new=False) if in_place else Run(free, checkpoint)
     else:
         run = Run(free)
@@ -68,10 +67,8 @@ def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
         "or pick another trainer.default_root_dir.",
     )
     if run.checkpoint:
-        header = checkpoint_io.header(run.checkpoint)
-        _require_same(header.get("config", config), config, IDENTITY if fitting else WEIGHTS, run.checkpoint)
-        _require_same_start(header.get("fingerprint"), config["model"], fitting, run.checkpoint)
-    _require_same_data(run.checkpoint.parent.parent if run.checkpoint else run.folder, config)
+        saved = checkpoint_io.header(run.checkpoint).get("config", config)
+        _require_same(saved, config, IDENTITY if fitting else WEIGHTS, run.checkpoint)
     return run
 
 
@@ -98,38 +95,6 @@ def _require_same(saved: Config, config: Config, keys: tuple[str, ...], source: 
                 f"'{source}' is from a run with {name} {was}, not {now}. Add its config.yaml as --config, "
                 "or pass its final/ folder as --model.name to build on its weights with other settings.",
             )
-
-
-def _require_same_start(saved: str | None, model: Config, fitting: bool, checkpoint: Path) -> None:
-    """A frozen base and the reference are loaded again, from a folder that another run may have written to since."""
-    if saved and (model["lora"] or model["quantization"] or (fitting and model["kl_coef"])):
-        require(
-            saved == fingerprint(model["name"]),
-            f"'{checkpoint}' is from a run that started from other weights than '{model['name']}' now holds, and "
-            "needs them as its base or its reference. Restore them.",
-        )
-
-
-def _require_same_data(folder: Path, config: Config) -> None:
-    """From another working folder, a run's relative paths may name other files than it was trained on."""
-    if (folder / WORKDIR).is_file() and (folder / CONFIG).is_file():
-        workdir = (folder / (folder / WORKDIR).read_text(encoding="utf-8")).resolve()
-        saved = yaml.safe_load((folder / CONFIG).read_bytes())
-        for path in _paths(saved["data"]["task"]) & _paths(config["data"]["task"]):
-            there = workdir / path
-            require(
-                not (there.exists() and path.exists()) or there.samefile(path) or filecmp.cmp(there, path),
-                f"The run '{folder}' was trained on '{there}', but from here '{path}' is other data. "
-                f"Run the command in '{workdir}'.",
-            )
-
-
-def _paths(options: Any) -> set[Path]:
-    """Of a task, its levels and the tasks that it mixes."""
-    if isinstance(options, dict):
-        own = {Path(options[key]) for key in ("path", "test_path") if isinstance(options.get(key), str)}
-        return own | _paths(list(options.values()))
-    return {*_paths(inner) for inner in options} if isinstance(options, list) else set()
 
 
 def _lookup(config: Any, key: str) -> Any:

@@ -10,7 +10,7 @@ import torch
 import yaml
 
 from rlmodules import checkpoint_io
-from rlmodules.arguments import import_plugins
+from rlmodules.arguments import expand, import_plugins
 from rlmodules.errors import ConfigError, RunError
 from rlmodules.policy.loading import Pretrained
 from rlmodules.run_keeper import RunKeeper
@@ -164,21 +164,40 @@ def test_a_run_is_refused_once_the_run_that_it_was_built_on_has_trained_further(
     resume = f"fit --config {built.path}/config.yaml {LAST} --trainer.max_steps".split()
     runs.in_process([*resume, "3"])
     fit(LAST, "--trainer.max_steps 3", folder=base.path)
+    assert runs.in_process([*resume, "3"]).trainer.global_step == 0, "a finished run needs no weights"
     with pytest.raises(ConfigError, match="started from other weights"):
         runs.in_process([*resume, "4"])
     with pytest.raises(ConfigError, match="trained on other weights") if "lora" in needs_base else nullcontext():
         runs.in_process(["test", "--run", str(built.path)])
 
 
-def test_a_finished_run_is_exported_again_with_other_options(fit):
+def test_a_finished_run_is_exported_again_once_its_marker_is_deleted(fit):
     run = fit("--model.lora.rank 4")
     rows = run.rows()
+    (run.path / ".finished").unlink()
     fit("--model.lora.rank 4 --callbacks.export.merge true", LAST, folder=run.path)
     assert (run.path / "final/merged/model.safetensors").exists() and run.rows() == rows
+    before = contents(run.path)
+    assert contents(fit("--model.lora.rank 4", LAST, folder=run.path).path) == before
+
+
+def test_best_branches_even_when_it_is_the_newest_checkpoint(fit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = fit(BEST_IS_FIRST, "--trainer.max_steps 1")
+    before = contents(run.path)
+    runs.in_process(f"fit --config {run.path}/config.yaml --ckpt_path best --trainer.max_steps 2".split())
+    assert contents(run.path) == before
+
+
+def test_a_config_beside_some_other_checkpoints_folder_is_no_runs_own(tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "config.yaml").write_text("trainer: {default_root_dir: runs/mine}")
+    command = ["test", "--config", str(tmp_path / "config.yaml"), "--ckpt_path", "best"]
+    assert expand(command) == command
 
 
 def write_questions(path, levels):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     rows = [f"{n} + {level}?,{n + level},{level}" for level in range(levels) for n in range(40)]
     path.write_text("\n".join(["question,answer,level", *rows]))
 
@@ -192,17 +211,20 @@ def test_a_file_that_gains_a_level_can_be_tested_on_but_not_resumed(fit, tmp_pat
     assert "test/accuracy/level_2" in runs.in_process(f"test --run {run.path} {LAST}".split()).model.evaluation
 
 
-def test_a_relative_path_never_names_other_data_from_another_working_folder(fit, tmp_path, monkeypatch):
-    for name, levels in ("here", 1), ("copy", 1), ("other", 2):
-        write_questions(tmp_path / name / "q.csv", levels)
+@pytest.mark.parametrize("path", ["data/q.csv", "data"])
+def test_a_relative_path_never_names_other_data_from_another_working_folder(fit, tmp_path, monkeypatch, path):
+    for name, levels in ("here", 1), ("copy", 1), (".", 2):
+        write_questions(tmp_path / name / "data/q.csv", levels)
     monkeypatch.chdir(tmp_path / "here")
-    test = ["test", "--run", str(fit("--data.task.name math --data.task.path q.csv").path)]
-    monkeypatch.chdir(tmp_path / "copy")
-    runs.in_process(test)
-    monkeypatch.chdir(tmp_path / "other")
-    with pytest.raises(ConfigError, match=r"trained on '.*here/q.csv', but from here 'q.csv' is other data"):
+    run = fit(f"--data.task.name math --data.task.path {path}", folder=tmp_path / "here/runs/a")
+    test = ["test", "--run", str(run.path.rename(tmp_path / "here/moved"))]
+    for name in "here", "copy":
+        monkeypatch.chdir(tmp_path / name)
         runs.in_process(test)
-    runs.in_process([*test, "--data.task.path", str(tmp_path / "other/q.csv")])
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ConfigError, match=f"trained on '.*here/{path}', but from here '{path}' is other data"):
+        runs.in_process(test)
+    runs.in_process([*test, "--data.task.path", str(tmp_path / path)])
 
 
 def test_the_plugins_flag_says_where_a_configs_plugin_now_is(tmp_path):
