@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,7 +20,9 @@ class SparseBias(NamedTuple):
 
     @staticmethod
     def of(biases: Sequence[Bias | None], device: torch.device | str = "cpu") -> SparseBias | None:
-        entries = [(row, *entry) for row, bias in enumerate(biases) if bias for entry in bias.items()]
-        if not entries:
+        if not (by_row := {row: bias for row, bias in enumerate(biases) if bias}):
             return None
-        return SparseBias(*(upload(column, device) for column in zip(*entries, strict=True)))
+        rows = np.repeat(list(by_row), list(map(len, by_row.values())))
+        token_ids = np.fromiter((*bias for bias in by_row.values()), np.int64)
+        values = np.fromiter((*bias.values() for bias in by_row.values()), np.float32)
+        return SparseBias(*(upload(column, device) for column in (rows, token_ids, values)))

@@ -1,6 +1,7 @@
 """From messages to tokens. Later turns are appended, because a template may rewrite earlier ones."""
 
 import re
+from functools import lru_cache, partial
 from typing import Any
 
 from jinja2 import TemplateError
@@ -33,6 +34,7 @@ class Chat:
         self.template_kwargs = {"enable_thinking": thinking, **(template_kwargs or {})}
         if not tokenizer.chat_template:
             self.template_kwargs.setdefault("chat_template", PLAIN_TEMPLATE)
+        self._tokenise = lru_cache(64)(partial(tokenizer.encode, add_special_tokens=False))  # a group has one prompt
         markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
         self.markers = re.compile("|".join(map(re.escape, [*sorted(markers, key=len, reverse=True), ESCAPE, REPLY])))
         header = self._render([{"role": "user", "content": REPLY}]).rpartition(REPLY)[2]
@@ -89,8 +91,8 @@ class Chat:
 
     def _encode(self, text: str, escaped: list[str]) -> list[int]:
         first, *rest = text.split(ESCAPE)
-        token_ids = self.tokenizer.encode(first, add_special_tokens=False)
+        token_ids = list(self._tokenise(first))
         for marker, part in zip(escaped, rest, strict=True):
             token_ids += self.tokenizer.encode(marker, add_special_tokens=False, split_special_tokens=True)
-            token_ids += self.tokenizer.encode(part, add_special_tokens=False)
+            token_ids += self._tokenise(part)
         return token_ids

@@ -42,7 +42,7 @@ def equivalent(answer: str, reference: str) -> bool:
                 return True
             if _is_huge(said) or _has_stray_letters(said, wanted) or _is_unsolvable(said, wanted):
                 return False
-            return verify(wanted, said, allow_set_relation_comp=True, timeout_seconds=60) and _is_close(said, wanted)
+            return _is_close(said, wanted) and verify(wanted, said, allow_set_relation_comp=True, timeout_seconds=60)
     except _TooCostly, Exception:  # the parser raises plain Exceptions
         return False
 
