@@ -42,7 +42,8 @@ class Pretrained:
             type(self.config) in AutoModelForCausalLM._model_mapping,
             f"Model '{name}' is a {self.config.model_type}, which is not a causal language model.",
         )
-        self.fingerprint, self.base_fingerprint = fingerprint(name), fingerprint(self.base_name)
+        self.fingerprint = fingerprint(name)
+        self.base_fingerprint = fingerprint(self.base_name) if self.adapter_config else self.fingerprint
         self._check_adapter()
         if Path(self.base_name).is_dir():  # a saved adapter names its base, and must find it from any folder
             self.base_name = str(Path(self.base_name).resolve())
