@@ -14,12 +14,13 @@ from string import ascii_uppercase
 import numpy as np
 import pyfiglet
 import pytest
+import reasoning_gym
 import sympy
 from reasoning_gym.graphs.family_relationships import FamilyRelationshipsConfig
 from reasoning_gym.logic.contrib.logic_puzzle import literals
 
 from rlmodules.tasks import TASKS
-from rlmodules.tasks.gym import generators
+from rlmodules.tasks.gym import generators, sudoku
 from rlmodules.tasks.gym.catalogue import CATALOGUE
 from tests.tasks.gym_samples import FULL, problems, source_of
 
@@ -460,6 +461,13 @@ def test_reference_answers_agree_with_an_independent_solver(name):
 def test_references_are_right_where_the_library_is_sometimes_wrong(name, options):
     for _, problem in problems(name, 40, **options):
         assert SOLVERS[name](problem), f"{problem.question}\n{problem.answer}"
+
+
+@pytest.mark.parametrize(("fewest", "most", "seeds"), [(0, 0, 1), (1, 50, 40), (64, 64, 2)])
+def test_sudokus_are_the_librarys_seed_for_seed(fewest, most, seeds):
+    dataset = reasoning_gym.create_dataset("sudoku", min_empty=fewest, max_empty=most)
+    for seed in range(seeds):
+        assert sudoku.generate(dataset, seed) == generators.stock(dataset, seed)
 
 
 def test_a_drawing_splits_into_only_one_number_of_rectangles():

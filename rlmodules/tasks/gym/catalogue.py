@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rlmodules.episodes import Problem
-from rlmodules.tasks.gym import algebra, generators, logic, plans, programs, puzzles, repairs, values
+from rlmodules.tasks.gym import algebra, generators, logic, plans, programs, puzzles, repairs, sudoku, values
 from rlmodules.tasks.gym import reading as read
 from rlmodules.tasks.gym.values import ordering, same
 
@@ -164,7 +164,7 @@ CATALOGUE: dict[str, Entry] = {
     "string_manipulation": Entry(LETTERS, MIDDLE),
     "string_splitting": Entry(NUMBERS, repair=repairs.splitting),
     "string_synthesis": Entry(NUMBERS, "At each step, apply the first rule that can be applied."),
-    "sudoku": Entry(puzzles.sudoku),
+    "sudoku": Entry(puzzles.sudoku, generate=sudoku.generate),
     "survo": Entry(puzzles.survo, A_GRID + " Include the sums.", _keys("puzzle")),
     "syllogism": Entry(WORD, repair=repairs.syllogism, usual="No"),
     "time_intervals": Entry(same(values.duration), MONTH_FIRST, _keys("start_time", "end_time"), repairs.interval),
