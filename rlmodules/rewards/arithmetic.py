@@ -7,6 +7,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 MAX_CHARACTERS = 500
+OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 _SPELLINGS = {
     r"\\times|\\cdot|[×·⋅∗xX]": "*",  # noqa: RUF001
@@ -16,7 +17,7 @@ _SPELLINGS = {
     r"[\[{]": "(",
     r"[\]}]": ")",
 }
-_OPERATORS: dict[type, Callable[..., Fraction]] = {
+NODE_OPERATORS: dict[type, Callable[..., Fraction]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -41,10 +42,10 @@ def evaluate(text: str) -> tuple[Fraction, list[int]] | None:
             case ast.Constant(value=int(number)):
                 numbers.append(number)
                 return Fraction(number)
-            case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-                return _OPERATORS[type(sign)](value(left), value(right))
+            case ast.BinOp(left, sign, right) if type(sign) in NODE_OPERATORS:
+                return NODE_OPERATORS[type(sign)](value(left), value(right))
             case ast.UnaryOp(sign, operand):
-                return _OPERATORS[type(sign)](value(operand))
+                return NODE_OPERATORS[type(sign)](value(operand))
         raise SyntaxError
 
     try:

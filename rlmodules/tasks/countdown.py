@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import add, mul, sub, truediv
 from random import Random
 from typing import Any
 
@@ -12,14 +11,13 @@ lazy from sympy import Symbol
 
 from rlmodules.episodes import Problem
 from rlmodules.errors import require
-from rlmodules.rewards.arithmetic import evaluate
+from rlmodules.rewards.arithmetic import OPERATORS, evaluate
 from rlmodules.tasks.listed import AUTO, FileSource
 from rlmodules.tasks.rows import Row
 from rlmodules.tasks.source import TASKS, Item
 
 MAX_NUMBERS = 20
 MAX_ATTEMPTS = 100
-OPERATORS = {"+": add, "-": sub, "*": mul, "/": truediv}
 DEFAULT_RANGES = {"numbers": (4, 6), "value": (1, 100), "target": (1, 100)}  # E2H's targets
 NUMBERS_COLUMNS, TARGET_COLUMNS = ("nums", "numbers", "input"), ("target", "output")
 

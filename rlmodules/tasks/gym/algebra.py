@@ -13,6 +13,7 @@ from typing import Any
 import mpmath
 
 from rlmodules.episodes import Problem
+from rlmodules.rewards.arithmetic import NODE_OPERATORS
 from rlmodules.tasks.gym import reading as read
 
 _MATH = mpmath.MPContext()
@@ -24,15 +25,7 @@ MAX_ARGUMENT = 1000  # of a function, or as an exponent
 _POINTS = ("0.1370", "0.2113", "0.3079", "1.7203", "2.9311", "-1.3127", "-2.4419", "11.317", "13.09", "-11.73", "-13.3")
 _CONSTANT = _MATH.mpf("0.7390851")
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-}
+_OPERATORS: dict[type, Callable[..., Any]] = NODE_OPERATORS | {ast.Pow: operator.pow}
 _NAMES = ("sin", "cos", "tan", "sec", "csc", "cot", "asin", "acos", "atan", "sinh", "cosh", "exp", "log", "ln", "sqrt")
 _FUNCTIONS = {name: getattr(_MATH, name) for name in _NAMES} | {"abs": abs}
 

@@ -1,7 +1,6 @@
 """Problems of the tasks whose own generator stalls, is slow, or cannot take a seed for each problem."""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
@@ -16,6 +15,7 @@ from reasoning_gym.algebra import polynomial_equations
 from reasoning_gym.cognition.number_sequences import PatternRule
 from reasoning_gym.games import knight_swap, puzzle24
 
+from rlmodules.rewards.arithmetic import OPERATORS
 from rlmodules.tasks.gym.plans import is_knight_move
 from rlmodules.tasks.source import Item
 
@@ -23,7 +23,6 @@ Generator = Callable[[Any, int], Item | None]
 """From the library's data set and a seed."""
 
 _SQUARES = [column + row for column in "ABCD" for row in "123"]
-_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 # Templates of gsm_symbolic that may round down a number that the question does not, or give a negative age.
 _INEXACT_TEMPLATES = {2, 3, 4, 24, 40, 49, 60, 75, 92, 99}
 
@@ -122,7 +121,7 @@ def _way_to_24(values: tuple[Fraction, ...]) -> str | None:
         return "{0}" if values[0] == 24 else None
     for a, b in permutations(range(len(values)), 2):
         rest = [(value, f"{{{place}}}") for place, value in enumerate(values) if place not in (a, b)]
-        for sign, function in _OPERATORS.items():
+        for sign, function in OPERATORS.items():
             if values[b] or sign != "/":
                 left, texts = zip(
                     *sorted([*rest, (function(values[a], values[b]), f"({{{a}}} {sign} {{{b}}})")]), strict=True
@@ -137,7 +136,7 @@ def make_24(dataset: Any, seed: int) -> Item | None:
     numbers = [random.randint(dataset.config.min_value, dataset.config.max_value) for _ in range(4)]
     if way := _way_to_24(tuple(map(Fraction, sorted(numbers)))):
         question = puzzle24.QUESTION_TEMPLATE.format(
-            numbers=", ".join(map(str, numbers)), operators=", ".join(_OPERATORS)
+            numbers=", ".join(map(str, numbers)), operators=", ".join(OPERATORS)
         )
         return {"question": question, "answer": way.format(*sorted(numbers))[1:-1], "metadata": {"numbers": numbers}}
     return None
