@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import signal
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +13,6 @@ from tabulate import tabulate
 
 from rlmodules import files
 from rlmodules.answer_file import AnswerFile, answer_file
-from rlmodules.distributed import gather
 from rlmodules.episodes import Episode
 from rlmodules.errors import RunError
 from rlmodules.evaluation import Result, results
@@ -30,18 +28,6 @@ class Results(Callback):
     """Prints a table, adds an entry to `eval.json`, and logs the episodes in `eval/`. `predict` writes its answers."""
 
     answers: AnswerFile | None = None
-
-    def on_test_start(self, trainer: Trainer, pl_module: Any) -> None:
-        """Lightning's handler of SIGTERM hangs ranks, and its prediction loop ignores the signal."""
-        self.terminated = trainer.received_sigterm
-        signal.signal(signal.SIGTERM, lambda *args: setattr(self, "terminated", True))
-
-    def on_test_batch_start(self, *args: Any, **kwargs: Any) -> None:
-        if any(gather([self.terminated])):
-            raise SystemExit(128 + signal.SIGTERM)
-
-    on_validation_start = on_test_start
-    on_validation_batch_start = on_predict_batch_start = on_test_batch_start
 
     @rank_zero_only
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
@@ -67,7 +53,6 @@ class Results(Callback):
             answer_file(trainer, pl_module.data).check()
 
     def on_predict_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self.on_test_start(trainer, pl_module)
         if trainer.is_global_zero:
             self.answers = answer_file(trainer, pl_module.data)
             self.answers.create()

@@ -28,6 +28,7 @@ class AnswerFile:
 
     def check(self) -> None:
         """Makes no file or folder, since the command may yet be refused."""
+        require(not os.path.lexists(self.path), f"data.output '{self.path}' exists. Name a new file.")
         require(not self.taken, f"'{self.partial}' holds unfinished answers. Move it, or name a new data.output.")
         with self._writing(ConfigError):
             with suppress(FileNotFoundError):

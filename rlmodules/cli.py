@@ -24,6 +24,7 @@ from rlmodules.run_keeper import RunKeeper
 from rlmodules.runs import find_run
 from rlmodules.shipped import CONFIGS
 from rlmodules.tasks.check import show_check
+from rlmodules.termination import Termination
 from rlmodules.trainer import trainer_arguments
 
 BASE_CONFIG = CONFIGS / "base.yaml"
@@ -110,6 +111,7 @@ class CLI(LightningCLI):
             arguments["default_root_dir"] = self.run.folder
             command.ckpt_path = self.run.checkpoint
         if self.run and not fitting:
+            arguments["callbacks"].insert(0, Termination())
             require_same_inputs(self.run, config, fitting=False)
         if self.run and writes:
             config["trainer"]["precision"], config["ckpt_path"] = arguments["precision"], None

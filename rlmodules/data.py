@@ -127,7 +127,7 @@ class ProblemData(LightningDataModule):
         for note in self.task.notes:
             rank_zero_info(note)
         if stage == "predict":
-            self.evaluation = self._batches(read_questions(self.task, self.questions, self.output))
+            self.evaluation = self._batches(read_questions(self.task, self.questions))
             return
         for part in self.task.parts.values():
             _ = part.splits.lists  # a broken file fails here, before the model loads

@@ -79,7 +79,7 @@ def test_two_ranks_answer_as_one_does_and_both_stop_for_a_signal_to_one(command)
 
 @pytest.mark.parametrize("name", ["validate", "test"])
 def test_the_other_evaluations_stop_on_two_ranks_too(command, name):
-    _, *flags = command("--trainer.devices 2 --data.eval_size 8", disturb(send="SIGTERM"))
+    _, *flags = command("--trainer.devices 2 --data.eval_size 8 --callbacks.results null", disturb(send="SIGTERM"))
     assert "batch 3/4" not in forks.run(runs.MAIN, name, *flags, ranks=2, code=143)
 
 

@@ -1,7 +1,5 @@
 """The questions that `predict` answers."""
 
-import os
-
 from rlmodules.episodes import Problem
 from rlmodules.errors import require
 from rlmodules.tasks.tables import read_table
@@ -10,7 +8,7 @@ from rlmodules.tasks.task import Task
 COLUMNS = "question", "problem", "prompt"
 
 
-def read_questions(task: Task, path: str | None, output: str | None) -> list[Problem]:
+def read_questions(task: Task, path: str | None) -> list[Problem]:
     """They get the prompt of the task's first level. The metadata is the row, which can name its place."""
     require(path, "predict needs a file with a `question` column: set --data.questions.")
     require(
@@ -20,6 +18,4 @@ def read_questions(task: Task, path: str | None, output: str | None) -> list[Pro
         f"--data.task.name math --data.task.path {path} --data.task.options.answer_column null",
     )
     assert path
-    if output:
-        require(not os.path.lexists(output), f"data.output '{output}' exists. Name a new file.")
     return [Problem(task.title, 0, row.text(*COLUMNS), None, row) for row in read_table(path, "test", COLUMNS)]
