@@ -3,16 +3,16 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from lightning import Callback, Trainer
 from lightning.pytorch.utilities import rank_zero_only
 
 from rlmodules import files, logs
+from rlmodules.distributed import gather
 from rlmodules.errors import require
 from rlmodules.folder import ROLLOUTS
-
-Format = Literal["jsonl", "json", "txt"]
+from rlmodules.logs import Format
 
 
 class RolloutLog(Callback):
@@ -36,11 +36,17 @@ class RolloutLog(Callback):
             if match and int(match[1]) >= trainer.global_step:
                 path.unlink()
 
-    @rank_zero_only
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        """Each rank turns a share of the groups into text, or all would wait for the first to do it alone."""
         step = trainer.global_step - 1
-        if step % self.every_n_steps == 0:
-            jsonl = partial(logs.as_jsonl, decode=pl_module.rollout.chat.decode)
-            writers: dict[Format, Any] = {"jsonl": jsonl, "json": logs.as_json, "txt": logs.as_txt}
-            for name in self.formats:
-                files.write_text(self.folder / f"step-{step:06d}.{name}", writers[name](step, outputs["episodes"]))
+        if step % self.every_n_steps:
+            return
+        episodes = outputs["episodes"]
+        groups = 1 + max((episode.group for episode in episodes), default=0)
+        share = [e for e in episodes if e.group * trainer.world_size // groups == trainer.global_rank]
+        jsonl = partial(logs.as_jsonl, decode=pl_module.rollout.chat.decode)
+        writers: dict[Format, Any] = {"jsonl": jsonl, "json": logs.as_json, "txt": logs.as_txt}
+        for form in self.formats:
+            parts = gather([writers[form](step, share)] if share else [])
+            if trainer.is_global_zero:
+                files.write_text(self.folder / f"step-{step:06d}.{form}", logs.joined(form, parts))

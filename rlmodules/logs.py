@@ -4,12 +4,14 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from itertools import groupby, islice, pairwise
-from typing import Any
+from typing import Any, Literal
 
 from rlmodules.episodes import Episode, Turn
 from rlmodules.rewards.answers import THINKING
 
+Format = Literal["jsonl", "json", "txt"]
 Record = dict[str, Any]
 Decode = Callable[[list[int]], str]
 
@@ -61,6 +63,11 @@ def as_txt(step: int, episodes: list[Episode]) -> str:
         lines.append(f"--- {who}: {verdict}, reward {score.reward}, advantage {episode.advantage:+.3f}{figures}")
         lines.append(as_text(messages[len(prompt) :]))
     return printable("\n".join(lines)) + "\n"
+
+
+def joined(form: Format, parts: list[str]) -> str:
+    """One log from those of consecutive whole groups. In JSON, only the outer list has brackets at a line's start."""
+    return "".join(parts).replace("\n]\n[\n", ",\n") if form == "json" else "".join(parts)
 
 
 def numbered(episode: Episode) -> list[Record]:
@@ -122,15 +129,16 @@ def _number(value: float) -> float | None:
 def _spans(episode: Episode, turn: Turn, reply: str, decode: Decode) -> list[Record]:
     """The reply and its end token, cut wherever the tokens change between thinking, forced and trained."""
     ids, places = episode.token_ids, range(turn.start, turn.end)
+    between = cache(lambda start, end: decode(ids[start:end]))  # most turns are one run
     # Not by `truncated`, which is also set on a whole turn after which the context was full.
-    text = reply if reply.endswith(decode(ids[turn.start : turn.end])) else reply + decode(ids[turn.end - 1 : turn.end])
+    text = reply if reply.endswith(between(turn.start, turn.end)) else reply + between(turn.end - 1, turn.end)
     runs = [list(run) for _, run in groupby(places, lambda at: (episode.logprobs[at] is None, episode.trained[at]))]
     # Counted from the end, since the template and the prefill wrote the start of the text.
     kinds: dict[int, dict[str, bool]] = {}
     end = len(text)
     for first, last in ((run[0], run[-1]) for run in reversed(runs)):
-        anchor = ids[first - 1 : first] if first > turn.start else []  # a first token can lose its leading space
-        size = len(decode(anchor + ids[first : last + 1])) - (len(decode(anchor)) if anchor else 0)
+        anchor = max(first - 1, turn.start)  # a first token can lose its leading space
+        size = len(between(anchor, last + 1)) - (len(between(anchor, first)) if anchor < first else 0)
         end = max(end - size, 0)
         kinds.setdefault(end, {"forced": episode.logprobs[first] is None, "trained": episode.trained[first]})
     edges: dict[int, dict[str, bool]] = {}

@@ -37,6 +37,8 @@ def test_two_ranks_with_three_problems_match_one_process(fit, flags):
     flags = [word.replace(":", ": ") for word in flags.split()], "--trainer.max_steps 3 --data.eval_batch_size 2"
     one, two = (fit(SGD, KEEP_ALL, *flags, ranks=ranks) for ranks in (1, 2))
     assert_same_episodes(two, one)
+    for form in "json", "txt":  # of the first step, whose weights are the same
+        assert len({(run.path / f"rollouts/step-000000.{form}").read_text() for run in (one, two)}) == 1
     for step in 1, 2:
         assert_close(two.gradient(step), one.gradient(step))
     for ours, theirs in zip(two.untimed_rows(), one.untimed_rows(), strict=True):

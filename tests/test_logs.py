@@ -5,12 +5,19 @@ import numpy as np
 import pytest
 
 from rlmodules.episodes import Score
-from rlmodules.logs import LEFT_OUT, as_json, as_jsonl, as_txt
+from rlmodules.logs import LEFT_OUT, as_json, as_jsonl, as_txt, joined
 from tests.logged import decode, episode
 
 
 def strict(text):
     return json.loads(text.encode(), parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize("form", ["jsonl", "json", "txt"])
+def test_the_shares_of_ranks_join_into_the_log_of_the_whole_step(form):
+    write = {"jsonl": lambda *args: as_jsonl(*args, decode), "json": as_json, "txt": as_txt}[form]
+    episodes = [episode("\n]\n[\n", metadata={"a": [[1], [2]]}, group=group) for group in (0, 0, 1, 2, 2)]
+    assert joined(form, [write(3, episodes[:2]), write(3, episodes[2:3]), write(3, episodes[3:])]) == write(3, episodes)
 
 
 def test_every_format_has_turn_numbers_and_what_each_turn_earned():
