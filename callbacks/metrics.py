@@ -18,6 +18,7 @@ class MetricsFile(Callback):
     def __init__(self) -> None:
         self.rows: list[dict[str, Any]] = []
         self.columns = ["step"]
+        self.size = self.last_row_at = 0
 
     @rank_zero_only
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
@@ -34,17 +35,22 @@ class MetricsFile(Callback):
 
     @rank_zero_only
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        is_new = self._merge(trainer.global_step - 1, outputs["metrics"])
-        if is_new and self.rows[-1].keys() <= set(self.columns):
-            with self.path.open("a", newline="", encoding="utf-8") as file:
-                csv.DictWriter(file, self.columns).writerow(self.rows[-1])
-        else:
-            self._rewrite()
+        self._add(trainer.global_step - 1, outputs["metrics"])
 
     @rank_zero_only
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self._merge(trainer.global_step, pl_module.evaluation)
-        if not trainer.sanity_checking:
+        if trainer.sanity_checking:  # before the file is begun
+            self._merge(trainer.global_step, pl_module.evaluation)
+        else:
+            self._add(trainer.global_step, pl_module.evaluation)
+
+    def _add(self, step: int, metrics: dict[str, Any]) -> None:
+        """Only a new column or an outside change rewrites the file. A row that gains cells is written over itself."""
+        is_new = self._merge(step, metrics)
+        untouched = self.path.exists() and self.path.stat().st_size == self.size
+        if untouched and self.rows[-1].keys() <= set(self.columns):
+            self._write_last_row(self.path, self.size if is_new else self.last_row_at)
+        else:
             self._rewrite()
 
     def _merge(self, step: int, metrics: dict[str, Any]) -> bool:
@@ -57,7 +63,16 @@ class MetricsFile(Callback):
 
     def _rewrite(self) -> None:
         self.columns = ["step", *sorted({*row for row in self.rows} - {"step"})]
-        with files.atomic(self.path) as target, target.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, self.columns)
-            writer.writeheader()
-            writer.writerows(self.rows)
+        with files.atomic(self.path) as target:
+            with target.open("w", newline="", encoding="utf-8") as file:
+                writer = csv.DictWriter(file, self.columns)
+                writer.writeheader()
+                writer.writerows(self.rows[:-1])
+            self._write_last_row(target, target.stat().st_size)
+
+    def _write_last_row(self, path: Path, offset: int) -> None:
+        self.last_row_at = offset
+        with path.open("r+", newline="", encoding="utf-8") as file:
+            file.seek(offset)
+            csv.DictWriter(file, self.columns).writerows(self.rows[-1:])
+            self.size = file.truncate()
