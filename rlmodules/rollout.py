@@ -45,8 +45,9 @@ class Rollout:
         self.task, self.pretrained, self.chat, self.sampling, self.thinking = task, pretrained, chat, sampling, thinking
         self.budget: ThinkingBudget | None = None
         budget = max(thinking.min_tokens, thinking.max_tokens or 0) if thinking else 0
-        tags = chat.tokenizer.tokenize(THINK_CLOSE if THINK_OPEN in chat.opening else THINK_OPEN + THINK_CLOSE)
-        thought = budget + len(tags) if budget else 0
+        start = ThinkingBudget.start(chat.opening)
+        tags = [*chat.tokenizer.tokenize(tag) for tag in (THINK_OPEN, THINK_CLOSE)[start.opened :]]
+        thought = budget + len(tags) if budget or start.inside else 0
         if sampling.max_new_tokens is None:  # from the same problems in every command, so that all agree
             levels = [(part, level.number) for part in task.parts.values() for level in part.all_levels]
             longest = max(self._answer_tokens(part.problem(level, n)) for part, level in levels for n in range(8))
@@ -59,11 +60,10 @@ class Rollout:
         )
 
     def _answer_tokens(self, problem: Problem) -> int:
-        reply_with = self.task.level_of(problem).source.reply_with
-        return len(self.chat.tokenizer.tokenize(reply_with(problem.answer))) if problem.answer else 0
+        return len(self.chat.tokenizer.tokenize(self.task.reference_reply(problem)))
 
     def with_budget(self, max_tokens: int) -> Rollout:
-        """Another limit on thinking, with as much room for the answer."""
+        """Another limit on thinking. The tags keep their room at 0 too, since the model may still open a block."""
         require(self.thinking, "data.eval_budgets needs thinking, but model.thinking is null.")
         assert self.thinking
         old = self.thinking.min_tokens if self.thinking.max_tokens is None else self.thinking.max_tokens

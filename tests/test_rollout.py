@@ -5,9 +5,15 @@ import re
 import pytest
 import torch
 
+from rlmodules import make_task
 from rlmodules.errors import ConfigError
+from rlmodules.policy import Sampling, Thinking, ThinkingBudget
 from rlmodules.policy.attention import Layout
+from rlmodules.policy.chat import Chat
+from rlmodules.policy.loading import Pretrained
+from rlmodules.rollout import Rollout
 from tests import naive, tiny
+from tests.sandboxed import needs_sandbox
 
 BOTH_PATHS = pytest.mark.parametrize("path", ["--model.fast_path true", "--model.fast_path false"])
 ONE_STEP = "--trainer.max_steps 1 --trainer.limit_val_batches 0"
@@ -26,6 +32,32 @@ def test_draws_depend_on_the_seed_and_not_on_the_path_or_the_batch(fit):
     for other in "--model.fast_path false", "--model.sampling.batch_size 1", "--model.tokens_per_pack 16":
         assert streams(fit(flags, other)) == expected
     assert streams(fit(flags, "--seed_everything 1")) != expected
+
+
+@pytest.mark.parametrize(("budget", "prefill"), [(4, ""), (4, "<think>"), (0, "<think>")])
+def test_the_room_for_an_answer_is_what_the_forced_thinking_leaves(budget, prefill):
+    pretrained = Pretrained(tiny.SMOLLM)
+    steering = ThinkingBudget(pretrained.tokenizer, budget, budget)
+    state, used = steering.start(prefill), 0
+    while state.inside or not state.opened:
+        state, used = steering.advance(state, steering.steer(state).forced or steering.ids["a"]), used + 1
+    parts = make_task("countdown"), pretrained, Chat(pretrained.tokenizer, prefill=prefill)
+    assert Rollout(*parts, Sampling(max_new_tokens=used + 1), Thinking(budget, budget)).answer_room == 1
+    with pytest.raises(ConfigError, match="no room"):
+        Rollout(*parts, Sampling(max_new_tokens=used), Thinking(budget, budget))
+
+
+@needs_sandbox
+def test_an_answer_must_fit_as_the_terminal_takes_it(llama):
+    def check(terminal):
+        task, pretrained = make_task("countdown", terminal=terminal), Pretrained(llama)
+        problem = task.problem(0, 0)
+        room = Sampling(max_new_tokens=len(TOKENIZER.tokenize(f"<answer>{problem.answer}</answer>")))
+        Rollout(task, pretrained, Chat(TOKENIZER, thinking=False), room, None).check([problem])
+
+    check(terminal=False)
+    with pytest.raises(ConfigError, match="has reference answers of"):
+        check(terminal=True)
 
 
 @BOTH_PATHS

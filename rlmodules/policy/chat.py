@@ -9,7 +9,7 @@ from transformers import PreTrainedTokenizerBase
 
 from rlmodules.episodes import Message
 from rlmodules.errors import ConfigError, require
-from rlmodules.rewards.answers import THINK_OPEN, without_thinking
+from rlmodules.rewards.answers import THINK_CLOSE, THINK_OPEN, without_thinking
 
 PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for m in messages %}{{ m.role | capitalize }}:\n{{ m.content }}"
@@ -38,7 +38,9 @@ class Chat:
         markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
         self.markers = re.compile("|".join(map(re.escape, [*sorted(markers, key=len, reverse=True), ESCAPE, REPLY])))
         header = self._render([{"role": "user", "content": REPLY}]).rpartition(REPLY)[2]
-        self.opening = "".join(header.partition(THINK_OPEN)[1:]) + prefill
+        if not thinking and header.rfind(THINK_OPEN) > header.rfind(THINK_CLOSE):  # it ignores enable_thinking
+            self.prefill = f"\n{THINK_CLOSE}\n\n{prefill}"
+        self.opening = "".join(header.partition(THINK_OPEN)[1:]) + self.prefill
         """What each turn has said before its first sampled token: the template's thinking tags, and the prefill."""
 
     def first_messages(self, messages: list[Message]) -> list[Message]:

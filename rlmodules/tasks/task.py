@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from rlmodules.envs import ENVIRONMENTS, Brief, Environment, Match, SingleTurn, Solo
+from rlmodules.envs.terminal import submission
 from rlmodules.episodes import Episode, Message, Problem, Score
 from rlmodules.errors import ConfigError, require, require_known
 from rlmodules.registry import FolderRegistry, check_options
@@ -188,6 +189,12 @@ class Task:
     def messages(self, problem: Problem, *args: Any, **kwargs: Any) -> list[Message]:
         """The prompt. See `Prompter` for the other arguments."""
         return self.part_of(problem)._prompter(problem, *args, **kwargs)
+
+    def reference_reply(self, problem: Problem) -> str:
+        """The turn that gives the reference answer, without thinking. Empty if there is none."""
+        terminal = self.part_of(problem)._prompter.setting["terminal"]
+        reply_with = submission if terminal else self.level_of(problem).source.reply_with
+        return reply_with(problem.answer) if problem.answer else ""
 
     def judge(self, problem: Problem, answer: str | None) -> Score:
         return self.part_of(problem)._judge(problem, answer)

@@ -35,3 +35,13 @@ def test_a_model_without_a_chat_template_gets_a_plain_one():
     assert tokenizer.decode(Chat(tokenizer).prompt(CONVERSATION)) == (
         "User:\nTwo and two?\n\nAssistant:\nFour.<|end|>\n\nUser:\nAnd again?\n\nAssistant:\n"
     )
+
+
+def test_thinking_is_off_even_if_the_template_always_opens_a_block():
+    stubborn = copy.deepcopy(tiny.tokenizer())
+    stubborn.chat_template = tiny.TEMPLATE.replace("enable_thinking is false", "false").replace("open_thinking", "true")
+    ours, obedient = (Chat(tokenizer, thinking=False, prefill="I say") for tokenizer in (stubborn, tiny.tokenizer()))
+    assert ours.prompt(CONVERSATION) == obedient.prompt(CONVERSATION)
+    assert ours.observation("Go on.", 0) == obedient.observation("Go on.", 0)
+    assert ours.opening == obedient.opening == "<think>\n\n</think>\n\nI say"
+    assert Chat(stubborn).opening == "<think>\n"
