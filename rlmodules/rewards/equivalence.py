@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from rlmodules.rewards.notation import is_word, normalised, same_unit, split_unit, stated, without_lead_in
+from rlmodules.rewards.notation import (
+    is_word,
+    normalised,
+    same_currency,
+    same_unit,
+    split_unit,
+    stated,
+    without_lead_in,
+)
 from rlmodules.rewards.verifiers import VERIFIERS, reference_of
 lazy from rlmodules.rewards.symbolic import equivalent
 
@@ -23,6 +31,9 @@ _NUMBER = re.compile(
 _NOT_ARITHMETIC = re.compile(r"\d+-\d+|\d+(?:[-/.]\d+){2,}|.*\d ?: ?\d.*|[^\W\d_][^\W_]+")
 _BASE = re.compile(r"^-?\d[\dA-F.]*_\{?(\d+)\}?$")  # which math-verify drops
 _UNWORKED = re.compile(r"[\d)}!] ?[-+*(]")
+_EXACT = re.compile(r"\\(?:frac|sqrt|pi|ln|log)|/")
+_ROUNDING = re.compile(rf"^(.*(?:{_EXACT.pattern})[^=,]*?) ?\\approx ?-?[\d.]+%?")
+_VARIABLES = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]+")
 _LETTER = re.compile(r"(?:(?:option|choice) )?[(\[]?([a-z])(?:[)\].:] ?(.*)| - (.*)| \((.*)\))?", re.IGNORECASE)
 
 
@@ -40,9 +51,12 @@ def same_answer(answer: str, reference: str, question: str = "") -> bool:
     if answer.split() == reference.split():
         return True
     answer, reference = stated(answer), stated(reference)
-    if len(answer) > len(reference) + MAX_CHARACTERS:
+    if len(answer) > len(reference) + MAX_CHARACTERS or not same_currency(answer, reference):
         return False
-    answer, reference = normalised(answer), normalised(reference)
+    answer, reference = _cases_apart(normalised(answer), normalised(reference))
+    if _EXACT.search(reference) and r"\approx" not in reference:
+        answer = _ROUNDING.sub(r"\1", answer)
+    answer, reference = (text.replace(r"\approx", "=") for text in (answer, reference))
     if _tight(answer) == _tight(reference):
         return bool(answer)
     wanted, wanted_unit = split_unit(reference, letters=False)
@@ -60,6 +74,8 @@ def same_answer(answer: str, reference: str, question: str = "") -> bool:
         return False
     if (first := _NUMBER.fullmatch(said)) and (second := _NUMBER.fullmatch(wanted)):
         return _same_number(first, second)
+    if not is_number and (listed := _numbers(wanted)) and len(set(listed)) < len(listed):
+        return _numbers(said) == listed  # math-verify compares lists as sets
     return not (is_number and _UNWORKED.search(said)) and equivalent(said, wanted)
 
 
@@ -70,7 +86,8 @@ def same_choice(answer: str, letter: str, choices: dict[str, str]) -> bool:
     right = {name for name, text in choices.items() if _tight(text) == _tight(choices[letter])}
     if _tight(said) == _tight(choices[letter]) and said.upper() not in choices:
         return True
-    if (match := _LETTER.fullmatch(normalised(said))) and match[1].upper() in choices:
+    letter_first = re.sub(r"^(.+) \((?:[Oo]ption )?([A-Z])\)$", r"\2) \1", normalised(said))
+    if (match := _LETTER.fullmatch(letter_first)) and match[1].upper() in choices:
         text = match[2] or match[3] or match[4]
         return match[1].upper() in right and (not text or same_answer(text, choices[letter]))
     return same_answer(said, choices[letter]) and not any(same_answer(said, choices[n]) for n in choices.keys() - right)
@@ -79,6 +96,22 @@ def same_choice(answer: str, letter: str, choices: dict[str, str]) -> bool:
 def _tight(text: str) -> str:
     """Without letter case, and without spaces but those between words or numbers."""
     return re.sub(r"(?<!\w) | (?!\w)|(?<=\d) (?=\D)", "", text.casefold())
+
+
+def _cases_apart(answer: str, reference: str) -> tuple[str, str]:
+    """Letter case is ignored from here on. So in a formula with both R and r, R gets a letter of its own."""
+    runs = _VARIABLES.findall(reference)
+    letters = set() if any(map(is_word, runs)) else set("".join(runs))
+    capitals = sorted(letter for letter in letters if letter.isupper() and letter.lower() in letters)
+    unused = (letter for letter in "zwvqjkpbcf" if letter not in (answer + reference).lower())
+    table = str.maketrans(dict(zip(capitals, unused, strict=False)))
+    return answer.translate(table), reference.translate(table)
+
+
+def _numbers(text: str) -> list[Fraction]:
+    """In order of size, if it is a list of plain numbers."""
+    items = [_NUMBER.fullmatch(item.strip()) for item in re.split(r",? and |,", text)]
+    return sorted(_value(item) for item in items if item) if all(items) else []
 
 
 def _is_text(reference: str) -> bool:

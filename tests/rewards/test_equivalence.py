@@ -23,6 +23,22 @@ CASES = {
         r" | \boxed{5} or 6 | nan | $ | 5/0",
     ),
     "1,200": (r"1200 | 1 200 | 1{,}200 | 1,\!200 | $1,200.00 | 1.2e3 | 1.2 \times 10^3 | 1.2 thousand", "1.200 | 200"),
+    "18": (
+        r"**18** apples | x = **18** | She makes **$18**. | **Final Answer: 18** | **The answer is 18.** | *18*"
+        r" | **Answer:** 18 | \(18\) dollars | x = \(18\) | \[ 18 \] | 18 N | 18 Hz | 18GB | 18 TVs | $18/hour | 18/day"
+        r" | x ≈ 18 | 55/3 ≈ 18",
+        r"**18** or **19** | \(18\), \(19\) | 18 n | 18N | 18 K | 18 B | 18/x | 36/2 ≈ 19 | **1**8 | 18**2",
+    ),
+    "x^2 + y^2": ("x**2 + y**2 | **x**2 + y**2** | (x)**2 + y ** 2", "2x + 2y"),
+    r"\frac{11}{36}": (r"\frac{11}{36} \approx 0.3056 | P = 11/36 ≈ 30.6%", "11/35 ≈ 0.3056 | 0.3056 | 11/36 ≈ 1/3"),
+    r"3\sqrt{2}": (r"3\sqrt2 \approx 4.24 | 3√2 ≈ 4.24 cm", r"3\sqrt3 \approx 4.24"),
+    "$5": (r"5 | 5 dollars | \$5.00 | $5$ | USD 5 | US$5", "5 cents | €5 | 5¢ | Rs. 5"),
+    "50 cents": ("50 | 50¢ | $50$ cents", "$50"),
+    "50 Hz": ("50 | 50Hz | 50 hertz", "50 kHz | 50 N"),
+    r"\cot x": ("cot(x)", "tan(x)"),
+    "R-r": ("R - r | -r + R", "r-R | R-R"),
+    r"\frac{a}{A}": ("a/A", r"\frac{A}{a}"),
+    "1, 1, 2": ("2, 1, 1 | 1, 2 and 1.0", "1, 2, 2 | 1, 2"),
     "101_2": ("101_{2} | 101", "101_3 | 101_{10}"),
     "7": ("7 quarters", "7 eighths | 7 thousandths | 7 lakh | 7 is wrong"),
     "1200": ("1,200 | 1,200 miles", "1, 200 | 12,00 | 1,2000 | 40*30"),
@@ -41,7 +57,7 @@ CASES = {
     r"\frac{1}{3}": (r"1/3 | \dfrac13 | 2/6 | 0.333333 | 0.33333333 | ⅓", "0.33 | 3 | 0.333334"),
     r"1\frac{4}{5}": ("9/5 | 1.8 | 1 4/5 | 1⅘", "4/5 | 14/5"),
     r"25\%": ("25 | 25% | 0.25 | 25 percent | 1/4", "0.25% | 2500%"),
-    r"30^\circ": (r"30 | 30° | 30 degrees | 30^{\circ}", "60° | 30 radians"),
+    r"30^\circ": (r"30 | 30° | 30 degrees | 30^{\circ}", "60° | 30 radians | Sin 30"),
     r"5\text{ cm}": ("5 | 5cm | 5 centimetres", "5 km | 5 m"),
     "5 pm": ("5 PM | 5pm | 5 p.m.", "5 am | 5 a.m."),
     r"288 \pi": (r"288π | 288*pi | 288 pi | \pi \cdot 288 | 288\pi \text{ cm}^3", r"288 | 289\pi"),
@@ -95,7 +111,9 @@ def test_copying_the_question_is_no_answer(question, reference, copy, honest):
 def test_a_choice_is_its_letter_or_its_text():
     choices = {"A": "24 minutes", "B": "36 minutes", "C": "36 minutes", "D": "24 hours", "E": "None of these"}
     right = r"B | b | (B) | B) | B. | \boxed{B} | \text{(B)} | Option B | B) 36 minutes | B (36) | 36 minutes | 36 | C"
+    right += " | **B)** 36 minutes | 36 minutes (B) | The correct option is B"
     wrong = "A | A, B | B or A | AB | B) 24 minutes | A) 36 minutes | 36 hours | B) or A) | F | None of these"
+    wrong += " | 36 minutes (A) | 24 minutes (B) | A (B) | (A) or (B)"
     assert [answer for answer in right.split(" | ") if not same_choice(answer, "B", choices)] == []
     assert [answer for answer in wrong.split(" | ") if same_choice(answer, "B", choices)] == []
     assert same_choice("none of these", "E", choices)
@@ -133,6 +151,9 @@ def test_numbers_agree_with_exact_arithmetic():
         "\\boxed{" * 20_000,
         "\\boxed{1} " * 20_000,
         " " * 100_000 + "x",
+        " **a" * 25_000,
+        "*" * 400 + "x",
+        "1/" * 240,
     ],
     ids=lambda answer: answer[:20],
 )

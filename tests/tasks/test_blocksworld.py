@@ -70,6 +70,7 @@ def test_verdicts_match_a_strips_simulation_on_random_plans():
         ("1. Pick up the red block.\r\n2. Stack the red block on top of the blue block.", True),
         ("- pick up red\n- stack red on blue", True),
         ("Pick up the red block from the table, then stack the red block onto the blue block", True),
+        ("First, **pick up** the **red** block. Second, “stack red on blue”", True),
         ("(pick-up red) (stack red blue)", True),
         ("pick up red, put down red, pick up red, stack red on blue", True),
         ("stack red on blue", False),
