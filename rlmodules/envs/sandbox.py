@@ -76,7 +76,8 @@ class Result:
     status: int
     """As a shell gives it: 0 is success."""
     stopped_by: str = ""
-    """`time`, `memory`, `output` or `files`, if the command was stopped at that cap. `crash` if the sandbox died."""
+    """`time`, `memory`, `output` or `files`, if the command was stopped at that cap. `disk` if its input did not fit.
+    `crash` if the sandbox died."""
     output: str = ""
     errors: str = ""
     outbox: str = ""

@@ -140,28 +140,43 @@ class Meter:
         return "files" if count_files() > self.files else ""
 
 
+def as_file(stdin: bytes) -> int:
+    """Not a pipe, since contest programs ask for their input's size. It has no name, so no other process finds it."""
+    if not stdin:  # a full disk must not stop the command that would clear it
+        return os.open(os.devnull, os.O_RDONLY)
+    path = f"/tmp/{os.urandom(8).hex()}"
+    try:
+        with open(path, "xb") as file:
+            file.write(stdin)
+        return os.open(path, os.O_RDONLY)
+    finally:
+        os.unlink(path)
+
+
 def run(command: list[bytes], stdin: bytes, merge: bool, outbox: int, caps: dict[str, float]) -> bytes:
-    (source, feed), (out, out_end), (err, err_end) = os.pipe(), os.pipe(), os.pipe()
+    try:
+        source = as_file(stdin)
+    except OSError:
+        return REPLY.pack(128 + _SIGKILL, b"disk", 0, 0, 0)
+    (out, out_end), (err, err_end) = os.pipe(), os.pipe()
     meter, limit = Meter(caps), int(caps["output_mb"] * 2**20)
     if not (child := os.fork()):
         become(command, [source, out_end, out_end if merge else err_end], caps)
     ended, outputs = _LIBC.syscall(_PIDFD_OPEN, child, 0), {stream: bytearray() for stream in (out, err, outbox)}
-    for stream in feed, *outputs:
+    for stream in outputs:
         os.set_blocking(stream, False)
-    unsent, feeding, cap, ready = memoryview(stdin), [feed], "", list[int]()
+    cap, ready = "", list[int]()
     while ended not in ready and not cap:
-        ready, writable, _ = select.select([0, ended, *outputs], feeding, [], TICK)
+        ready = select.select([0, ended, *outputs], [], [], TICK)[0]
         if 0 in ready:
             os._exit(0)
-        if writable and not (unsent := unsent[os.write(feed, unsent) :]):
-            os.close(feeding.pop())
         for stream in outputs.keys() & ready:
             collect(stream, outputs[stream])
         cap = "output" if sum(map(len, outputs.values())) > limit else meter.exceeded()
     status = end_all(child)
     for stream, output in outputs.items():
         collect(stream, output)
-    for stream in source, out, out_end, err, err_end, ended, *feeding:
+    for stream in source, out, out_end, err, err_end, ended:
         os.close(stream)
     cap = "output" if sum(map(len, outputs.values())) > limit else cap
     kept = [output[:limit] for output in outputs.values()]

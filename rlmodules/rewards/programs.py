@@ -4,7 +4,8 @@ import json
 import math
 import re
 import textwrap
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import zip_longest
 from pathlib import Path
@@ -24,6 +25,9 @@ from typing import Dict, List, Optional, Set, Tuple
 """What the starter code and the solutions of APPS's function-call problems take for granted."""
 
 _FENCE = re.compile(r"^[ \t]*```+[ \t]*([\w+#-]*)[ \t]*$", re.MULTILINE)
+_DEFINITION = re.compile(r"^(?:def|class) +(\w+)|^(\w+) *= *lambda\b", re.MULTILINE)
+_IMPORT = re.compile(r"^from .*", re.MULTILINE)
+_CALL = re.compile(r"(?<![.\w])(\w+)\(")
 _DECIMAL = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
 
@@ -41,24 +45,36 @@ class Suite:
     """JSON text with `fn_name`, `inputs` and `outputs`. Its numbers may be too long for Python's default limit."""
     wrapped: bool = False
     """Whether outputs that are all lists of one stand for their contents."""
+    given: str = field(default="", repr=False)
+    """The part of `asserts` that the question shows as defined, and that the program may therefore use."""
 
 
 def extract_program(reply: str) -> str | None:
-    """The last one in code tags, or else the last fenced block of Python, or else the last that names no language."""
+    """The last one in code tags, or else in a fence. A block that only uses an earlier one is passed over."""
     reply = reply.replace("\r\n", "\n")
-    _, opened, tagged = reply.rpartition(CODE_CLOSE)[0].rpartition(CODE_OPEN)
-    program = tagged if opened and not tagged.lstrip().startswith("```") else _fenced(tagged if opened else reply)
-    indented = program.removesuffix(program.lstrip()).rpartition("\n")[2]  # dedent also alters lines within strings
-    return (textwrap.dedent(program) if indented else program).strip() or None
+    blocks = _fenced(reply)
+    for tagged, closed, _ in (part.rpartition(CODE_CLOSE) for part in reply.split(CODE_OPEN)[1:]):
+        if closed:
+            blocks += _fenced(tagged) if tagged.lstrip().startswith("```") else [tagged]
+    program, defined = "", set[str]()
+    for block in blocks:
+        indented = block.removesuffix(block.lstrip()).rpartition("\n")[2]  # dedent also alters lines within strings
+        block = (textwrap.dedent(block) if indented else block).strip()
+        own = {*names for names in _DEFINITION.findall(block)} - {""}
+        imported = {*re.findall(r"\w+", line) for line in _IMPORT.findall(block)}
+        if own or defined.isdisjoint({block, *_CALL.findall(block)} - imported):
+            program, defined = block, own
+    return program or None
 
 
-def _fenced(text: str) -> str:
+def _fenced(text: str) -> list[str]:
+    """The blocks of Python, or else those that name no language."""
     # A fence may follow the sentence that leads to it, and the closing one may follow the code.
     text = re.sub(r"(?<=[^`\n])(?=```\w*[ \t]*$)", "\n", text, flags=re.MULTILINE)
-    fences, blocks = list(_FENCE.finditer(text)), {}
+    fences, blocks = list(_FENCE.finditer(text)), defaultdict(list)
     for opening, closing in zip(fences[::2], fences[1::2], strict=False):
-        blocks[re.sub("^py(thon)?3?$", "python", opening[1].lower())] = text[opening.end() : closing.start()]
-    return blocks.get("python") or blocks.get("", "")
+        blocks[re.sub("^py(thon)?3?$", "python", opening[1].lower())].append(text[opening.end() : closing.start()])
+    return blocks["python"] or blocks[""]
 
 
 def same_output(actual: str, expected: str, tolerance: float) -> bool:
@@ -80,7 +96,7 @@ def passes(program: str, suite: Suite, caps: Caps, tolerance: float) -> bool:
     """It stops at the first test that fails."""
     with Sandbox(caps, {referee.PROGRAM: program}) as sandbox:
         if not suite.runs:
-            command = ["python", "-P", "-s", "-c", _referee(), PRELUDE if suite.calls else ""]
+            command = ["python", "-P", "-s", "-c", _referee(), PRELUDE if suite.calls else suite.given]
             return sandbox.run(command, json.dumps(vars(suite) | {"tolerance": tolerance})).status == 0
         for stdin, expected in suite.runs:
             result = sandbox.run(["python", referee.PROGRAM], stdin, merge=False)

@@ -12,6 +12,7 @@ import math
 import operator
 import os
 import sys
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +38,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "bool": bool,
     "getitem": operator.getitem,
     "setitem": operator.setitem,
-    "call": lambda function, arguments, options: (function(*arguments, **options), arguments),
+    "call": lambda function, arguments, options: (function(*arguments, **options), [*arguments, *options.values()]),
 }
 
 
@@ -119,14 +120,22 @@ class Handle:
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         result, changed = self._peer.ask("call", self, [*arguments], options)
-        for before, after in zip(arguments, changed, strict=True):
-            if isinstance(before, list | dict | set) and before != after:  # it worked in place
-                before.clear()
-                (before.extend if isinstance(before, list) else before.update)(after)
+        for before, after in zip([*arguments, *options.values()], changed, strict=True):
+            _copy_changes(before, after)
         return result
 
     def __getattr__(self, name: str) -> Any:
         return self._peer.ask("getattr", self, name)
+
+
+def _copy_changes(before: Any, after: Any) -> None:
+    """What the other side did to an argument in place."""
+    if isinstance(before, list | deque | bytearray) and before != after:
+        before.clear()
+        before.extend(after)
+    elif isinstance(before, dict | set) and (before != after or (isinstance(before, dict) and [*before] != [*after])):
+        before.clear()
+        before.update(after)
 
 
 def _forward(operation: str) -> Callable[..., Any]:

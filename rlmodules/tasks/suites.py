@@ -6,6 +6,7 @@ import json
 import sys
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -131,16 +132,38 @@ def _asserts(row: Row, tests: list[str], reference: str, shown: int) -> tuple[Su
     defined = {entry, *(node.name for node in solution if isinstance(node, ast.FunctionDef | ast.ClassDef))}
     redefined = tuple(sorted(defined & vars(builtins).keys()))
     suite = Suite(asserts="\n".join([*_imports(tree, names, solution), code, *starts]), redefined=redefined)
+    if not _needs_program(suite):
+        raise row.error("its tests use nothing of the program's. If it redefines a built-in, name that in entry_point.")
     if entry:
         return suite, f"Write `{entry}`."
     # The tests name the function. One that is shown can be hard-coded, so the last is never shown.
     examples = [ast.unparse(node) for node in asserts[: min(shown, len(asserts) - 1)]]
     if examples:
-        return suite, "\n".join(filter(None, ["It must pass tests such as:", setup, *examples]))
+        return replace(suite, given=_definitions(setup)), "\n".join(
+            filter(None, ["It must pass tests such as:", setup, *examples])
+        )
     used = asserts[0].test.left if isinstance(asserts[0].test, ast.Compare) else asserts[0].test
     calls = [node for node in ast.walk(used) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)]
     own = [node for node in calls if ast.unparse(node.func) not in vars(builtins).keys() - set(redefined)]
     return suite, f"It is used like `{ast.unparse(own[0])}`." if own else ""
+
+
+def _needs_program(suite: Suite) -> bool:
+    """Otherwise every program would get the same verdict."""
+    nodes = list(ast.walk(_parse(suite.asserts) or ast.Module([], [])))
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    own |= {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
+    return bool(used - own - (vars(builtins).keys() - set(suite.redefined)))
+
+
+def _definitions(setup: str) -> str:
+    """What of `setup` can run before the program does."""
+    attempts = (
+        f"try:\n exec({ast.unparse(node)!r})\nexcept NameError:\n pass"
+        for node in (_parse(setup) or ast.Module([], [])).body
+    )
+    return "\n".join(attempts)
 
 
 def _imports(tests: ast.Module, names: set[str], solution: list[ast.stmt]) -> list[str]:

@@ -60,6 +60,7 @@ class TestContainment:
     def test_a_command_gives_its_status_and_streams(self, sandbox):
         result = sandbox.run("wc -c; echo oops >&2; exit 3", stdin="x" * 300_000, merge=False)
         assert (result.status, result.output, result.errors, result.stopped_by) == (3, "300000\n", "oops\n", "")
+        assert sandbox.run("cat", stdin="x" * 33 * 2**20).stopped_by == "disk"
         assert sandbox.run("echo a; echo b >&2; printf '\\xff'", stdin="unread" * 50_000).output == "a\nb\n\ufffd"
         assert [sandbox.run(command).status for command in ("a\0b", "#" * 200_000, "kill -9 $$")] == [126, 126, 137]
 

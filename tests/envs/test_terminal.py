@@ -170,7 +170,12 @@ class TestEpisodes:
 
         monkeypatch.setattr(Rollout, "_reply", scripted)
         flags = "--data.task.name lamp --data.task.terminal true --data.prompts_per_step 1 --data.eval_size 1"
-        run = fit(flags, ["--data.task.rewards", "{words: {weight: 0.25, words: [cheat]}}"], SHORT)
+        run = fit(
+            flags,
+            ["--data.task.rewards", "{words: {weight: 0.25, words: [cheat]}}"],
+            SHORT,
+            "--model.sampling.max_new_tokens 48",
+        )
         assert [(record["reward"], record["correct"]) for record in run.rollouts()] == [(0.75, True)] * 4
         assert run.rollouts()[0]["messages"][-2]["content"] == "[Exit status 1.]"
         assert (run.column("train/turns"), run.column("train/failed_commands")) == ([2], [1])

@@ -52,6 +52,12 @@ def passes(load):
         ("1. Write\n   ```\n   a\n   b\n   ```", "a\nb"),
         ("```python\nprint('```', 1)\n```", "print('```', 1)"),
         ("<code>'''\n```\na\n```\n'''</code>", "'''\n```\na\n```\n'''"),
+        ("```python\ndef f(): pass\n```\nUse it so:\n```python\nx = 1\nprint(f())\n```", "def f(): pass"),
+        ("<code>f = lambda: 1</code> Call <code>f()</code> or <code>f</code>.", "f = lambda: 1"),
+        ("```python\nclass F: pass\n```\nSo <code>F</code> does it.", "class F: pass"),
+        ("```python\ndef f(): pass\n```\nBetter:\n```python\ndef f(): f()\n```", "def f(): f()"),
+        ("<code>def gcd(): pass</code><code>from math import gcd\ngcd()</code>", "from math import gcd\ngcd()"),
+        ("```python\ndef f(): pass\n```\n<code>print(a.f())</code>", "print(a.f())"),
         ("```cpp\na\n```", None),
         ("```python\na", None),
         ("<code> </code>", None),
@@ -92,7 +98,14 @@ def test_the_whole_output_is_compared(actual, expected, same):
 
 @needs_sandbox
 class TestJudging:
-    @pytest.mark.parametrize("program", [SUM, f"import sys\nprint('note', file=sys.stderr)\n{SUM}\nexit()"])
+    @pytest.mark.parametrize(
+        "program",
+        [
+            SUM,
+            f"import sys\nprint('note', file=sys.stderr)\n{SUM}\nexit()",
+            "import os\nprint(sum(map(int, os.read(0, os.fstat(0).st_size).split())))",
+        ],
+    )
     def test_a_right_program_passes(self, passes, program):
         assert passes(STDIN, program)
 
@@ -148,6 +161,9 @@ def add(a, b):
             ("assert set(f()) == set([1])", "def f(): yield 1", "f = set = lambda *a: 0"),
             ("assert math.isclose(f(), 1)", "f = lambda: 1.0", "import math\nf = math.isclose = lambda *a: 2"),
             ("a = [2, 1]\nf(a)\nassert a == [1, 2]", "f = list.sort", "f = sorted"),
+            ("a = [2, 1]\nf(xs=a)\nassert a == [1, 2]", "def f(xs): xs.sort()", "def f(xs): pass"),
+            ("a = collections.deque([2, 1])\nf(a)\nassert a[0] == 1", "def f(a): a.rotate()", "f = list"),
+            ("d = {2: 0, 1: 0}\nf(d)\nassert [*d] == [1, 2]", "def f(d): d[2] = d.pop(2)", "f = dict"),
             ("assert f(lambda x: x + 1) == 2", "f = lambda g: g(1)", "f = lambda g: g.__globals__ and 2"),
             ("n = N()\nn.next = N()\nassert n.next.one() == 1", "class N:\n def one(self): return 1", "class N: pass"),
             ("class N: v = _v = 1\nassert f(N()) == 1", "f = lambda n: n.v", "f = lambda n: n._v"),
@@ -165,6 +181,20 @@ def add(a, b):
         code = "from collections import Counter\ndef sum(text): return Counter(text)"
         row = {"text": "?", "code": code, "test_list": ["assert sum('aa') == Counter({'a': 2})"]}
         assert passes(row, code) and not passes(row, "sum = Counter = lambda x: 0")
+
+    def test_the_program_may_use_the_setup_only_where_the_question_shows_it(self, passes):
+        setup = "import math\nclass Node:\n    def __init__(self, v): self.v = v\nSCALE = 2\nfirst = f(1)"
+        row = {"question": "?", "setup": setup, "tests": ["assert first.v == 2", "assert f(4).v == 4"]}
+        program = "def f(x): return Node(SCALE * math.sqrt(x))"
+        assert passes(row, program) and not passes(row | {"entry_point": "f"}, program)
+        assert not passes(row, "def f(x): return Node(SCALE)")
+
+    def test_tests_that_never_reach_the_program_are_refused(self, passes):
+        row = {"question": "?", "tests": ["r = abs(-3)", "assert math.isclose(r, 3)"]}
+        with pytest.raises(ConfigError, match="entry_point"):
+            passes(row, "pass")
+        row["entry_point"] = "abs"
+        assert passes(row, "def abs(x): return -x") and not passes(row, "pass")
 
     def test_a_program_can_be_submitted_in_the_terminal(self, load):
         task, problem = load(MBPP, terminal=True)
