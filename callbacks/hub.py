@@ -1,16 +1,27 @@
 """Uploads `final/` to the Hugging Face Hub, with a model card."""
 
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from huggingface_hub import HfApi, ModelCard, ModelCardData
 from lightning import Callback, Trainer
 from lightning.pytorch.utilities import rank_zero_info, rank_zero_only, rank_zero_warn
+from transformers.utils import ADAPTER_CONFIG_NAME
 
 from callbacks.export import Export
 from rlmodules import files
-from rlmodules.errors import ConfigError, require
+from rlmodules.errors import require
 from rlmodules.folder import FINAL
+from rlmodules.policy.loading import BASE_FINGERPRINT
+
+MODEL_FILES = ["adapter_*", "model*.safetensors*", "config.json", BASE_FINGERPRINT, "merged/*"]
+"""Those of an earlier upload must go, or its adapter would be loaded in place of new weights."""
 
 
 class HubUpload(Callback):
@@ -35,14 +46,40 @@ class HubUpload(Callback):
         files.write_text(folder / "README.md", str(_card(repo_id, trainer, pl_module)))
         try:
             repo_id = api.create_repo(repo_id, private=self.private, exist_ok=True).repo_id
-            if self.private and not api.model_info(repo_id).private:
-                raise ConfigError("the repository exists and is public")
-            api.upload_folder(repo_id=repo_id, folder_path=folder, commit_message=f"Step {trainer.global_step}")
+            is_public = not api.model_info(repo_id).private
+            if self.private and is_public:
+                advice = "Make it private, or upload the folder to another repository."
+                rank_zero_warn(f"Nothing was uploaded: {repo_id} is public. The model is safe in {folder}. {advice}")
+                return
+            is_its_base = pl_module.policy.peft and repo_id == pl_module.pretrained.base_name
+            with _to_publish(folder) if is_public else nullcontext(folder) as source:
+                api.upload_folder(
+                    repo_id=repo_id,
+                    folder_path=source,
+                    commit_message=f"Step {trainer.global_step}",
+                    delete_patterns=None if is_its_base else MODEL_FILES,
+                )
         except Exception as error:  # whatever went wrong out there, the run itself is complete
             retry = f"hf upload {repo_id} {folder}{' --private' * self.private}"
-            rank_zero_warn(f"The upload failed: {error}\nThe model is safe in {folder}. To try again: {retry}")
+            rank_zero_warn(
+                f"The upload failed: {error}\nThe model is safe in {folder}. To try again: {retry}\n"
+                "That command sends the files as they are, also to a repository that is already public."
+            )
         else:
             rank_zero_info(f"Uploaded to {api.endpoint}/{repo_id}")
+
+
+@contextmanager
+def _to_publish(folder: Path) -> Iterator[Path]:
+    """An adapter's config names a local base by its path, which is private. `./` keeps the name from being a hub id."""
+    with TemporaryDirectory() as temporary:
+        copy = shutil.copytree(folder, Path(temporary, FINAL), copy_function=os.symlink)
+        if (path := copy / ADAPTER_CONFIG_NAME).exists():
+            config = json.loads(path.read_bytes())
+            if (base := Path(config["base_model_name_or_path"])).is_absolute():
+                path.unlink()
+                path.write_text(json.dumps(config | {"base_model_name_or_path": f"./{base.name}"}, indent=2))
+        yield copy
 
 
 def _card(repo_id: str, trainer: Trainer, module: Any) -> ModelCard:

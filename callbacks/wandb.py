@@ -43,6 +43,11 @@ class Wandb(Callback):
         require(table_every_n_steps >= 1, "Wandb's table_every_n_steps must be at least 1.")
         require(table_groups >= 0, "Wandb's table_groups must not be negative.")
         require(not {"id", "dir", "mode"} & set(options or {}), "Wandb's options cannot set id, dir or mode.")
+        settings = (options or {}).get("settings")
+        require(
+            not (isinstance(settings, dict) and "api_key" in settings),
+            "Wandb's options are saved and uploaded with the config. Put the key in WANDB_API_KEY instead.",
+        )
         self.project, self.mode, self.options = project, mode, options or {}
         self.table_every_n_steps, self.table_groups = table_every_n_steps, table_groups
         self.run: Any = None

@@ -14,6 +14,8 @@ UPLOAD = "--callbacks.hub callbacks.HubUpload"
 
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
+        if "/tree/" in self.path:
+            return self.reply([{"type": "file", "path": path, "size": 1, "oid": "0"} for path in self.server.files])
         self.reply({"id": "me/my-run", "private": self.server.private})
 
     def do_POST(self):
@@ -27,8 +29,11 @@ class Hub(BaseHTTPRequestHandler):
         elif "/commit/" in self.path and server.broken:
             self.reply({"error": "quota exceeded"}, 403)
         elif "/commit/" in self.path:
-            entries = [entry["value"] for entry in map(json.loads, body.splitlines()) if entry["key"] == "file"]
-            server.files |= {entry["path"]: base64.b64decode(entry["content"]) for entry in entries}
+            for entry in map(json.loads, body.splitlines()):
+                if entry["key"] == "file":
+                    server.files[entry["value"]["path"]] = base64.b64decode(entry["value"]["content"])
+                elif entry["key"] == "deletedFile":
+                    del server.files[entry["value"]["path"]]
             self.reply({"commitUrl": f"{server.url}/me/my-run/commit/{'0' * 40}", "commitOid": "0" * 40})
         else:
             self.reply({})
@@ -49,13 +54,15 @@ def hub():
         server.shutdown()
 
 
-def upload(hub, model, folder):
+def upload(hub, model, folder, flags=""):
     env = {"HF_ENDPOINT": hub.url, "HF_TOKEN": "none", "HF_HUB_DISABLE_XET": "1", "HF_HUB_OFFLINE": "0"}
-    return runs.finish(runs.start(runs.arguments(model, folder, [UPLOAD]), env=env))
+    return runs.finish(runs.start(runs.arguments(model, folder, [UPLOAD, flags]), env=env))
 
 
 def test_the_final_model_goes_to_a_private_repository_named_after_the_run(hub, llama, tmp_path):
+    hub.files = dict.fromkeys(["adapter_config.json", "model-00001-of-00002.safetensors", "LICENSE"], b"earlier")
     assert "Uploaded to" in upload(hub, llama, tmp_path / "my-run")
+    assert hub.files.pop("LICENSE") == b"earlier"
     assert hub.created["name"] == "my-run"
     assert hub.created.get("private") is True or hub.created["visibility"] == "private"
     assert hub.files == {path.name: path.read_bytes() for path in (tmp_path / "my-run/final").iterdir()}
@@ -63,10 +70,25 @@ def test_the_final_model_goes_to_a_private_repository_named_after_the_run(hub, l
     assert not any(llama.encode() in content for content in hub.files.values())
 
 
+def test_a_public_adapter_does_not_show_the_path_of_its_base(hub, llama, tmp_path):
+    hub.private = False
+    upload(
+        hub,
+        llama,
+        tmp_path / "my-run",
+        "--callbacks.hub.private false --model.lora.rank 2 --callbacks.export.merge true",
+    )
+    final = tmp_path / "my-run/final"
+    assert hub.files["merged/model.safetensors"] == (final / "merged/model.safetensors").read_bytes()
+    assert json.loads(hub.files["adapter_config.json"])["r"] == 2
+    assert not any(llama.encode() in content for content in hub.files.values())
+    assert llama in (final / "adapter_config.json").read_text()
+
+
 @pytest.mark.parametrize(("fault", "reason"), [({"broken": True}, "quota exceeded"), ({"private": False}, "is public")])
 def test_a_failed_upload_loses_nothing(hub, llama, tmp_path, fault, reason):
     vars(hub).update(fault)
     output = upload(hub, llama, tmp_path / "my-run")
-    assert reason in output and "To try again: hf upload" in output
+    assert reason in output and ("To try again: hf upload" in output) == hub.broken
     assert not hub.files
     assert (tmp_path / "my-run/final/model.safetensors").exists() and runs.Folder(tmp_path / "my-run").weights()

@@ -101,6 +101,12 @@ def test_resuming_continues_the_run_and_a_new_run_in_the_same_place_does_not(fit
     assert new.run.run_id != resumed.run.run_id and not list(new.folder.glob("files/media"))
 
 
+def test_a_key_among_the_options_is_refused_without_being_shown_or_saved(fit, tmp_path):
+    with pytest.raises(ConfigError, match="WANDB_API_KEY") as refusal:
+        fit(WANDB, ["--trainer.callbacks.options", "{settings: {api_key: hush}}"], folder=tmp_path / "run")
+    assert "hush" not in str(refusal.value) and not (tmp_path / "run").exists()
+
+
 def test_no_login_is_an_error_before_the_model_is_looked_for(fit, tmp_path, monkeypatch):
     monkeypatch.delenv("WANDB_MODE")
     with pytest.raises(ConfigError, match=r"not logged in\. Run `wandb login`.*WANDB_MODE=offline"):
