@@ -266,15 +266,21 @@ class ReinforcementModule(OptimisedModule):
         if self.trainer.world_size > 1:
             require(isinstance(self.trainer.strategy, ShardedStrategy), "Several ranks need ShardedStrategy.")
             require(not self._scales_gradients, "16-mixed works on one device only. Use bf16-mixed or 32-true.")
+            kind = self.optimizer_class
             require(
-                not self.optimizer_class.__module__.startswith("bitsandbytes"),
-                "bitsandbytes' optimisers cannot update sharded weights. Use one device, or torch.optim.AdamW.",
+                not (kind.__module__.startswith("bitsandbytes") or kind is torch.optim.Adafactor),
+                f"The optimiser {kind.__name__} cannot update sharded weights. Use one device, or torch.optim.AdamW.",
             )
         self.pretrained = Pretrained(self.name)
         if self.quantization and self.pretrained.adapter_config:  # it cannot be merged into 4 bits
             self.lora = self.lora or LoRA()
         trains_base = stage == "fit" and not self.lora
         require(not (self.quantization and trains_base), "A 4-bit base cannot be trained. Add --model.lora.rank 16.")
+        require(
+            not (getattr(self.pretrained.config, "quantization_config", None) and (trains_base or self.lora)),
+            f"'{self.pretrained.base_name}' is saved quantised, so it cannot be trained or adapted. "
+            "Name its unquantised original, with --model.quantization 4bit for QLoRA.",
+        )
         if self.lora:
             self.lora.check(self.pretrained)
         chat = Chat(self.pretrained.tokenizer, self.thinking is not None, *self.chat_options)

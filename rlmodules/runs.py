@@ -15,6 +15,7 @@ from rlmodules.run_names import Config, run_name, without_memory_options
 WEIGHTS = ("model.name", "model.lora", "model.quantization")
 IDENTITY = (*WEIGHTS, "model.optimizer", "data.task", "data.train_size", "data.seed", "seed_everything")
 """A checkpoint's state means something else when one of these changes. Any other override takes effect on resume."""
+STATEFUL_OPTIONS = ("amsgrad", "centered")
 
 
 @dataclass
@@ -69,6 +70,12 @@ def find_run(config: Config, ckpt_path: str | None, fitting: bool) -> Run:
     if run.checkpoint:
         saved = checkpoint_io.header(run.checkpoint).get("config", config)
         _require_same(saved, config, IDENTITY if fitting else WEIGHTS, run.checkpoint)
+        was, now = (each["model"].get("optimizer_options") or {} for each in (saved, config))
+        for name in STATEFUL_OPTIONS if fitting else ():
+            require(
+                was.get(name) or not now.get(name),
+                f"'{run.checkpoint}' has no optimiser state for model.optimizer_options.{name}. Leave that out.",
+            )
     return run
 
 

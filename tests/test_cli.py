@@ -1,3 +1,4 @@
+import json
 import re
 import sys
 from itertools import zip_longest
@@ -8,6 +9,7 @@ import yaml
 from callbacks import Progress
 from rlmodules import cli, commands
 from rlmodules.arguments import expand
+from rlmodules.errors import ConfigError
 from rlmodules.policy.loading import Pretrained
 from tests import forks, naive, runs, tiny
 from tests.runs import ROOT
@@ -74,6 +76,23 @@ def test_bad_input_gets_one_line_before_the_model_loads(llama, tmp_path, monkeyp
     (error,) = re.findall(r"^Error: .*", capsys.readouterr().err, re.MULTILINE | re.DOTALL)
     assert message in error and error.count("\n") == 1
     assert stop.value.code == 2 and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("lora", ["", "--model.lora.rank 2"])
+def test_a_model_that_was_saved_quantised_is_not_trained(fit, tmp_path, lora):
+    model = tiny.save(tmp_path / "model")
+    config = json.loads((path := tmp_path / "model/config.json").read_text())
+    path.write_text(
+        json.dumps(config | {"quantization_config": {"quant_method": "bitsandbytes", "load_in_4bit": True}})
+    )
+    with pytest.raises(ConfigError, match="saved quantised"):
+        fit(lora, model=model)
+
+
+def test_an_option_that_needs_new_optimiser_state_is_refused_on_resume(fit):
+    folder = fit("--trainer.max_steps 1").path
+    with pytest.raises(ConfigError, match=r"no optimiser state for .*amsgrad"):
+        fit("--ckpt_path last --model.optimizer_options.amsgrad true", folder=folder)
 
 
 @pytest.mark.parametrize("config", sorted(path.stem for path in ROOT.glob("configs/*.yaml")))

@@ -107,10 +107,11 @@ def _new_adapter(model: Any, lora: LoRA) -> Any:
     for target in lora.target_modules or ():
         found = any(name.endswith(f".{target}") for name in names)
         require(found, f"model.lora.target_modules: the model has no layer named '{target}'.")
+    # Some routers are linear layers by class, but return their choice of experts too.
+    routers = [n for n, m in model.named_modules() if isinstance(m, nn.Linear) and "Router" in type(m).__name__]
+    options = {"r": rank, "lora_alpha": alpha, "target_modules": targets, "exclude_modules": routers or None}
     try:
-        return get_peft_model(
-            model, LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=alpha, target_modules=targets)
-        )
+        return get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", **options))
     except ValueError as error:
         raise ConfigError(f"model.lora.target_modules: {str(error).splitlines()[0]}") from error
 

@@ -50,8 +50,12 @@ class Pretrained:
         # Dropout would make the trainer score another distribution than the one that was sampled.
         # `eval()` is no cure, since it also turns gradient checkpointing off.
         text = self.text_config = self.config.get_text_config()
-        self.noise = {key: value for key, value in vars(text).items() if _NOISE.search(key) and type(value) is float}
-        text.update(dict.fromkeys(self.noise, 0.0))
+        self.muted = {key: value for key, value in vars(text).items() if _NOISE.search(key) and type(value) is float}
+        if getattr(text, "output_router_logits", False):  # for a balancing loss, which breaks `generate`
+            self.muted["output_router_logits"] = True
+        if text.model_type == "phimoe":  # where it is also a threshold of the routing
+            self.muted.pop("router_jitter_noise", None)
+        text.update({key: type(value)() for key, value in self.muted.items()})
 
     def _check_adapter(self) -> None:
         saved = Path(self.name, BASE_FINGERPRINT)
@@ -87,11 +91,15 @@ class Pretrained:
             options["device_map"] = {"": device}
             options["quantization_config"] = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
         try:
-            return AutoModelForCausalLM.from_pretrained(
+            model = AutoModelForCausalLM.from_pretrained(
                 self.base_name, config=self.config, dtype=torch.float32, **options
             )
         except (OSError, SafetensorError) as error:
             raise ConfigError(f"Cannot load the weights of '{self.base_name}': {error}") from error
+        for module in model.modules():
+            if getattr(module, "router_jitter_noise", 0):
+                module.register_forward_pre_hook(_route_as_in_inference)
+        return model
 
     def end_ids(self, model: Any) -> tuple[int, ...]:
         """Every token that ends a turn."""
@@ -111,6 +119,10 @@ def fingerprint(name: str) -> str:
     except (OSError, SafetensorError) as error:
         raise ConfigError(f"Cannot load the weights of '{name}': {error}") from error
     return hashlib.sha256(repr(sorted(heads.items())).encode()).hexdigest() if heads else ""
+
+
+def _route_as_in_inference(router: torch.nn.Module, inputs: Any) -> None:
+    router.training = False
 
 
 def _has_file(name: str, file: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.pytorch_utils import Conv1D
 
 from rlmodules.policy.adapters import TRAINED, merge_saved_adapter
 from rlmodules.policy.copies import whole
@@ -36,12 +37,16 @@ def save_merged(policy: Policy, adapter: Path, folder: Path) -> None:
     """A 4-bit base is dequantised first. The adapter was trained on its rounded weights, and must not be rounded."""
     pretrained = policy.pretrained
     base = pretrained.load(policy.quantization)
+    transposed = [name for name, layer in base.named_modules() if getattr(layer, "source_cls", None) is Conv1D]
     if policy.quantization:
         base = base.dequantize(torch.float32)
-    _save(merge_saved_adapter(base, str(adapter)), pretrained, folder)
+    merged = merge_saved_adapter(base, str(adapter))
+    for layer in map(merged.get_submodule, transposed):  # GPT-2's layers come back from 4 bits as linear ones
+        layer.weight.data = layer.weight.data.T.contiguous()
+    _save(merged, pretrained, folder)
 
 
 def _save(model: Any, pretrained: Pretrained, folder: Path) -> None:
-    model.config.get_text_config().update(pretrained.noise)
+    model.config.get_text_config().update(pretrained.muted)
     model.save_pretrained(folder)
     pretrained.tokenizer.save_pretrained(folder)
