@@ -54,7 +54,7 @@ def same_answer(answer: str, reference: str, question: str = "") -> bool:
     if len(answer) > len(reference) + MAX_CHARACTERS or not same_currency(answer, reference):
         return False
     answer, reference = _cases_apart(normalised(answer), normalised(reference))
-    if _EXACT.search(reference) and r"\approx" not in reference:
+    if _EXACT.search(split_unit(reference, letters=False)[0]) and r"\approx" not in reference:
         answer = _ROUNDING.sub(r"\1", answer)
     answer, reference = (text.replace(r"\approx", "=") for text in (answer, reference))
     if _tight(answer) == _tight(reference):
@@ -74,7 +74,12 @@ def same_answer(answer: str, reference: str, question: str = "") -> bool:
         return False
     if (first := _NUMBER.fullmatch(said)) and (second := _NUMBER.fullmatch(wanted)):
         return _same_number(first, second)
-    if not is_number and (listed := _numbers(wanted)) and len(set(listed)) < len(listed):
+    if (
+        not is_number
+        and not re.search(r"=|\\\{", wanted)
+        and (listed := _numbers(wanted))
+        and len(set(listed)) < len(listed)
+    ):
         return _numbers(said) == listed  # math-verify compares lists as sets
     return not (is_number and _UNWORKED.search(said)) and equivalent(said, wanted)
 
@@ -86,8 +91,9 @@ def same_choice(answer: str, letter: str, choices: dict[str, str]) -> bool:
     right = {name for name, text in choices.items() if _tight(text) == _tight(choices[letter])}
     if _tight(said) == _tight(choices[letter]) and said.upper() not in choices:
         return True
-    letter_first = re.sub(r"^(.+) \((?:[Oo]ption )?([A-Z])\)$", r"\2) \1", normalised(said))
-    if (match := _LETTER.fullmatch(letter_first)) and match[1].upper() in choices:
+    plain = normalised(said)
+    letter_first = re.sub(r"^(.+) \((?:[Oo]ption )?([A-Z])\)$", r"\2) \1", plain)
+    if (match := _LETTER.fullmatch(plain) or _LETTER.fullmatch(letter_first)) and match[1].upper() in choices:
         text = match[2] or match[3] or match[4]
         return match[1].upper() in right and (not text or same_answer(text, choices[letter]))
     return same_answer(said, choices[letter]) and not any(same_answer(said, choices[n]) for n in choices.keys() - right)
@@ -110,7 +116,8 @@ def _cases_apart(answer: str, reference: str) -> tuple[str, str]:
 
 def _numbers(text: str) -> list[Fraction]:
     """In order of size, if it is a list of plain numbers."""
-    items = [_NUMBER.fullmatch(item.strip()) for item in re.split(r",? and |,", text)]
+    parts = re.split(r",? (?:and|or) |[,;]", text.removeprefix(r"\{").removesuffix(r"\}"))
+    items = [_NUMBER.fullmatch(part.rpartition("=")[2].strip()) for part in parts]
     return sorted(_value(item) for item in items if item) if all(items) else []
 
 

@@ -7,7 +7,7 @@ _BOX = re.compile(r"\\(?:boxed|fbox)\s*(?:\{|(?<=\s)([^\s$]+))")
 _BETWEEN_BOXES = re.compile(r"(?:[\s$,;/]|\\[()\[\],]|\\quad|\\text\{|\}|and|or)*")
 _HEDGED_BOX = re.compile(r"\bor(?: maybe)?[ $]{1,3}\\boxed|\\boxed\{[^{}]{0,80}\}[ $,(]{1,4}or\b")
 _LEAD_IN = re.compile(
-    r"^(?:[ *]*(?:the )?(?:final |correct )?(?:answer|option|choice)(?: is:?|:)(?:\*\*)?|####|(?<=\n)A:)",
+    r"^(?:[ *]*(?:the )?(?:final |correct )?(?:answer:|(?:answer|option|choice) is:?)(?:\*\*)?|####|(?<=\n)A:)",
     re.IGNORECASE | re.MULTILINE,
 )
 _BOLD = re.compile(r"(?<![\w)}\]*])\*\*(?=\S)(.{1,200}?)(?<=\S)\*\*(?![\w({*])")  # a power has operands on both sides
@@ -27,6 +27,7 @@ _SPELLINGS = {
     r"\*\*": "^",
     r"\^ ?(-?\d+(?:\.\d+)?)": r"^{\1}",
     r"[×·⋅]|\\times|\\cdot(?!s)|(?<=\d) ?x ?(?=10\^)": "*",  # noqa: RUF001
+    r"(?<=\d) +N ?\*? ?m\b": " N m",
     r"÷|\\div|\u2044": "/",
     r"(?:√|(?<![\\a-z])sqrt) ?(?:\(([^()]*)\)|\{([^{}]*)\}|([\d.]+|[a-z]))": r"\\sqrt{\1\2\3}",
     r"(?<![\\a-zA-Z])(pi|sin|cos|tan|cot|csc|sec(?=\()|log|ln|exp)(?![a-zA-Z])": r"\\\1",
@@ -78,6 +79,7 @@ _UNIT_NAMES = {name: unit for unit, names in _UNITS.items() for name in (unit, *
 _PREFIXES = {"": "", "m": "milli", "k": "kilo", "K": "kilo", "M": "mega", "G": "giga", "T": "tera"}
 _SYMBOLS = {"N": "newton", "J": "joule", "W": "watt", "V": "volt", "Pa": "pascal", "Hz": "hertz", "B": "byte"}
 _SYMBOL = re.compile(rf"(?:(?<= )(?!B)|^(?=\w\w))([mkKMGT]?)({'|'.join(_SYMBOLS)})\b")
+_MEASURES = {*_UNITS, *(prefix + name for prefix in _PREFIXES.values() for name in _SYMBOLS.values())}
 _LINKS = {"per", "a", "an", "of", "the", "to", "at", "on", "for", "each"}
 # Words that hedge, deny or change the number next to them, and so are neither a unit nor a lead-in.
 _TELLING = re.compile(
@@ -133,7 +135,9 @@ def split_unit(text: str, letters: bool) -> tuple[str, set[str]]:
     """The value, and the words of its unit. `letters` is whether the m of 5m is a unit, and not a variable."""
     if not (match := _TAIL.fullmatch(text)) or _TELLING.search(match[2]):
         return text, set()
-    value, tail = match[1], _SYMBOL.sub(lambda unit: f" {_PREFIXES[unit[1]]}{_SYMBOLS[unit[2]]}", match[2])
+    value, tail = match.groups()
+    if re.fullmatch(r"[-+\d., ]+(?:\* ?10\^\{-?\d+\})?", value):  # after a formula, N is a variable
+        tail = _SYMBOL.sub(lambda unit: f" {_PREFIXES[unit[1]]}{_SYMBOLS[unit[2]]}", tail)
     words = re.findall(r"\w+", re.sub(r"\b([ap])\.m\b", r"\1m", _ASIDE.sub("", tail.casefold())))
     units = [_UNIT_NAMES.get(word) or _UNIT_NAMES.get(word.removesuffix("s")) for word in words]
     if tail[0] != " ":
@@ -159,8 +163,8 @@ def same_currency(first: str, second: str) -> bool:
 def same_unit(first: set[str], second: set[str]) -> bool:
     """One may say less, as "5" does beside "5 cm long", but not leave out part of a unit, as of cm^2 or m/s."""
     less, more = sorted((first, second), key=len)
-    measures = (more - less) & _UNITS.keys()
-    return less <= more and not (measures and less & {*_UNITS, "unit"})
+    measures = (more - less) & _MEASURES
+    return less <= more and not (measures and less & {*_MEASURES, "unit"})
 
 
 def without_lead_in(text: str) -> str:

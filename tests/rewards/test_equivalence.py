@@ -36,9 +36,14 @@ CASES = {
     "50 cents": ("50 | 50¢ | $50$ cents", "$50"),
     "50 Hz": ("50 | 50Hz | 50 hertz", "50 kHz | 50 N"),
     r"\cot x": ("cot(x)", "tan(x)"),
+    r"\frac{1}{2} mV^2": (r"\frac{mV^2}{2}", "0.5"),
+    r"\frac{N}{2}": (r"\frac{1}{2} N", "1/2"),
+    "5 N/m": ("5 | 5 newtons per metre", "5 N"),
+    "5 N m": ("5 Nm | 5 N·m", "5 N"),
+    "33.3 m/s": (r"v = \frac{100}{3} \approx 33.3 \text{ m/s}", "100/3 m/s"),
     "R-r": ("R - r | -r + R", "r-R | R-R"),
     r"\frac{a}{A}": ("a/A", r"\frac{A}{a}"),
-    "1, 1, 2": ("2, 1, 1 | 1, 2 and 1.0", "1, 2, 2 | 1, 2"),
+    "1, 1, 2": (r"2, 1, 1 | 1, 2 and 1.0 | x = 1, 1, 2 | \{1,1,2\} | 1; 1; 2", "1, 2, 2 | 1, 2"),
     "101_2": ("101_{2} | 101", "101_3 | 101_{10}"),
     "7": ("7 quarters", "7 eighths | 7 thousandths | 7 lakh | 7 is wrong"),
     "1200": ("1,200 | 1,200 miles", "1, 200 | 12,00 | 1,2000 | 40*30"),
@@ -111,11 +116,12 @@ def test_copying_the_question_is_no_answer(question, reference, copy, honest):
 def test_a_choice_is_its_letter_or_its_text():
     choices = {"A": "24 minutes", "B": "36 minutes", "C": "36 minutes", "D": "24 hours", "E": "None of these"}
     right = r"B | b | (B) | B) | B. | \boxed{B} | \text{(B)} | Option B | B) 36 minutes | B (36) | 36 minutes | 36 | C"
-    right += " | **B)** 36 minutes | 36 minutes (B) | The correct option is B"
+    right += " | **B)** 36 minutes | 36 minutes (B) | The correct option is B | Option (B)"
     wrong = "A | A, B | B or A | AB | B) 24 minutes | A) 36 minutes | 36 hours | B) or A) | F | None of these"
-    wrong += " | 36 minutes (A) | 24 minutes (B) | A (B) | (A) or (B)"
+    wrong += " | 36 minutes (A) | 24 minutes (B) | A (B) | (A) or (B) | Option: A\nOption: B"
     assert [answer for answer in right.split(" | ") if not same_choice(answer, "B", choices)] == []
     assert [answer for answer in wrong.split(" | ") if same_choice(answer, "B", choices)] == []
+    assert same_choice("B) Ampere (A)", "B", {"A": "Newton (N)", "B": "Ampere (A)"})
     assert same_choice("none of these", "E", choices)
     assert not same_choice("24", "A", choices), "it fits two options"
 
