@@ -1,5 +1,6 @@
 """The program in a reply, and whether it passes its tests. Expected values never come within its reach."""
 
+import builtins
 import json
 import math
 import re
@@ -25,8 +26,8 @@ from typing import Dict, List, Optional, Set, Tuple
 """What the starter code and the solutions of APPS's function-call problems take for granted."""
 
 _FENCE = re.compile(r"^[ \t]*```+[ \t]*([\w+#-]*)[ \t]*$", re.MULTILINE)
-_DEFINITION = re.compile(r"^(?:def|class) +(\w+)|^(\w+) *= *lambda\b", re.MULTILINE)
-_IMPORT = re.compile(r"^from .*", re.MULTILINE)
+_DEFINITION = re.compile(r"^[ \t]*(?:(?:async )?def|class) +(\w+)|^(\w+) *= *lambda\b", re.MULTILINE)
+_BINDING = re.compile(r"^from .*|^\w+ *=", re.MULTILINE)
 _CALL = re.compile(r"(?<![.\w])(\w+)\(")
 _DECIMAL = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
@@ -61,9 +62,9 @@ def extract_program(reply: str) -> str | None:
         indented = block.removesuffix(block.lstrip()).rpartition("\n")[2]  # dedent also alters lines within strings
         block = (textwrap.dedent(block) if indented else block).strip()
         own = {*names for names in _DEFINITION.findall(block)} - {""}
-        imported = {*re.findall(r"\w+", line) for line in _IMPORT.findall(block)}
-        if own or defined.isdisjoint({block, *_CALL.findall(block)} - imported):
-            program, defined = block, own
+        bound = {*re.findall(r"\w+|\*", line) for line in _BINDING.findall(block)}
+        if own or "*" in bound or defined.isdisjoint({block, *_CALL.findall(block)} - bound):
+            program, defined = block, own - vars(builtins).keys()
     return program or None
 
 

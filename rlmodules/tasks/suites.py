@@ -113,7 +113,7 @@ def _is_value(word: str) -> bool:
 def _asserts(row: Row, tests: list[str], reference: str, shown: int) -> tuple[Suite, str]:
     imports = structured(row, "test_imports") if row.column("test_imports") else ""
     setup = "\n".join([_lines(imports), optional(row, "test_setup_code", "setup")]).strip()
-    solution, entry = (_parse(reference) or ast.Module([], [])).body, optional(row, "entry_point")
+    solution, entry = _statements(reference), optional(row, "entry_point")
     # HumanEval's tests call the helpers that its prompts define. The program's own could be made to fit its answers.
     given = solution if entry and row.column("canonical_solution") else []
     helpers = [ast.unparse(node) for node in given if isinstance(node, ast.FunctionDef) and node.name != entry]
@@ -132,7 +132,7 @@ def _asserts(row: Row, tests: list[str], reference: str, shown: int) -> tuple[Su
     defined = {entry, *(node.name for node in solution if isinstance(node, ast.FunctionDef | ast.ClassDef))}
     redefined = tuple(sorted(defined & vars(builtins).keys()))
     suite = Suite(asserts="\n".join([*_imports(tree, names, solution), code, *starts]), redefined=redefined)
-    if not _needs_program(suite):
+    if not (entry or _needs_program(suite)):
         raise row.error("its tests use nothing of the program's. If it redefines a built-in, name that in entry_point.")
     if entry:
         return suite, f"Write `{entry}`."
@@ -150,20 +150,47 @@ def _asserts(row: Row, tests: list[str], reference: str, shown: int) -> tuple[Su
 
 def _needs_program(suite: Suite) -> bool:
     """Otherwise every program would get the same verdict."""
-    nodes = list(ast.walk(_parse(suite.asserts) or ast.Module([], [])))
-    used = {node.id for node in nodes if isinstance(node, ast.Name)}
-    own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    own |= {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
-    return bool(used - own - (vars(builtins).keys() - set(suite.redefined)))
+    own = vars(builtins).keys() - set(suite.redefined)
+    for statement in _statements(suite.asserts):
+        nodes = list(ast.walk(statement))
+        if not isinstance(statement, ast.Assign):  # whose value is read before its target is bound
+            own |= _bound(statement)
+        if any(isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load) and n.id not in own for n in nodes):
+            return True
+        own |= _bound(statement)
+    return False
 
 
 def _definitions(setup: str) -> str:
-    """What of `setup` can run before the program does."""
-    attempts = (
-        f"try:\n exec({ast.unparse(node)!r})\nexcept NameError:\n pass"
-        for node in (_parse(setup) or ast.Module([], [])).body
-    )
+    """The imports, functions, classes and constants of `setup`, which are safe to run before the program too."""
+    attempts = []
+    for node in _statements(setup):
+        is_constant = isinstance(node, ast.Assign) and _literal(ast.unparse(node.value)) is not ...
+        defines = is_constant or isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
+        names = {node.name} if isinstance(node, ast.FunctionDef | ast.ClassDef) else _bound(node)
+        if defines and names.isdisjoint({"*", *vars(builtins)}):  # it may still need a name of the program's
+            attempts.append(f"try:\n exec({ast.unparse(node)!r})\nexcept Exception:\n pass")
     return "\n".join(attempts)
+
+
+def _bound(statement: ast.stmt) -> set[str]:
+    names = set()
+    for node in ast.walk(statement):
+        match node:
+            case ast.alias(name=name, asname=alias):
+                names.add(alias or name.partition(".")[0])
+            case (
+                ast.Name(id=name, ctx=ast.Store())
+                | ast.arg(arg=name)
+                | ast.FunctionDef(name=name)
+                | ast.ClassDef(name=name)
+            ):
+                names.add(name)
+    return names
+
+
+def _statements(code: str) -> list[ast.stmt]:
+    return tree.body if (tree := _parse(code)) else []
 
 
 def _imports(tests: ast.Module, names: set[str], solution: list[ast.stmt]) -> list[str]:

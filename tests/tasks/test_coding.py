@@ -58,6 +58,9 @@ def passes(load):
         ("```python\ndef f(): pass\n```\nBetter:\n```python\ndef f(): f()\n```", "def f(): f()"),
         ("<code>def gcd(): pass</code><code>from math import gcd\ngcd()</code>", "from math import gcd\ngcd()"),
         ("```python\ndef f(): pass\n```\n<code>print(a.f())</code>", "print(a.f())"),
+        ("<code>def max(): pass</code><code>print(max(1, 2))</code>", "print(max(1, 2))"),
+        ("<code>def gcd(): pass</code><code>from math import *\ngcd()</code>", "from math import *\ngcd()"),
+        ("<code>def f(): pass</code><code>async def f(): f()</code>", "async def f(): f()"),
         ("```cpp\na\n```", None),
         ("```python\na", None),
         ("<code> </code>", None),
@@ -189,8 +192,21 @@ def add(a, b):
         assert passes(row, program) and not passes(row | {"entry_point": "f"}, program)
         assert not passes(row, "def f(x): return Node(SCALE)")
 
-    def test_tests_that_never_reach_the_program_are_refused(self, passes):
-        row = {"question": "?", "tests": ["r = abs(-3)", "assert math.isclose(r, 3)"]}
+    @pytest.mark.parametrize(
+        "setup",
+        ["import os\nos.mkdir('d')", "xs = [1]\nxs.pop(f(0))", "list = [1]", "from math import *", "f = cache(f)"],
+    )
+    def test_the_rest_of_the_setup_does_not_disturb_the_program(self, passes, setup):
+        row = {
+            "question": "?",
+            "setup": f"from functools import cache\n{setup}",
+            "tests": ["assert f(2) == 1", "assert f(3) == 2"],
+        }
+        assert passes(row, "def f(x): return list([pow(x, 3, 5) % 5, 0, 1, 2])[x]")
+
+    @pytest.mark.parametrize("tests", ["r = abs(-3)\nassert math.isclose(r, 3)", "def test_a(): assert abs(-3) == 3"])
+    def test_tests_that_never_reach_the_program_are_refused(self, passes, tests):
+        row = {"question": "?", "tests": tests}
         with pytest.raises(ConfigError, match="entry_point"):
             passes(row, "pass")
         row["entry_point"] = "abs"
