@@ -20,7 +20,9 @@ from rlmodules.errors import require
 from rlmodules.folder import FINAL
 from rlmodules.policy.loading import BASE_FINGERPRINT
 
-MODEL_FILES = ["adapter_*", "model*.safetensors*", "config.json", BASE_FINGERPRINT, "merged/*"]
+_WHOLE = ["config.json", "model.safetensors", "model.safetensors.index.json", "model-?????-of-?????.safetensors"]
+_ADAPTER = [ADAPTER_CONFIG_NAME, "adapter_model.safetensors", BASE_FINGERPRINT]
+MODEL_FILES = [*_WHOLE, *_ADAPTER, *(f"merged/{name}" for name in _WHOLE)]
 """Those of an earlier upload must go, or its adapter would be loaded in place of new weights."""
 
 

@@ -60,9 +60,10 @@ def upload(hub, model, folder, flags=""):
 
 
 def test_the_final_model_goes_to_a_private_repository_named_after_the_run(hub, llama, tmp_path):
-    hub.files = dict.fromkeys(["adapter_config.json", "model-00001-of-00002.safetensors", "LICENSE"], b"earlier")
+    others = ["LICENSE", "models/v1/model.safetensors", "adapter_math/adapter_config.json"]
+    hub.files = dict.fromkeys(["adapter_config.json", "model-00001-of-00002.safetensors", *others], b"earlier")
     assert "Uploaded to" in upload(hub, llama, tmp_path / "my-run")
-    assert hub.files.pop("LICENSE") == b"earlier"
+    assert {hub.files.pop(name) for name in others} == {b"earlier"}
     assert hub.created["name"] == "my-run"
     assert hub.created.get("private") is True or hub.created["visibility"] == "private"
     assert hub.files == {path.name: path.read_bytes() for path in (tmp_path / "my-run/final").iterdir()}
