@@ -272,14 +272,15 @@ class ReinforcementModule(OptimisedModule):
                 f"The optimiser {kind.__name__} cannot update sharded weights. Use one device, or torch.optim.AdamW.",
             )
         self.pretrained = Pretrained(self.name)
+        if self.pretrained.saved_quantization.get("load_in_4bit"):
+            self.quantization = "4bit"
         if self.quantization and self.pretrained.adapter_config:  # it cannot be merged into 4 bits
             self.lora = self.lora or LoRA()
         trains_base = stage == "fit" and not self.lora
         require(not (self.quantization and trains_base), "A 4-bit base cannot be trained. Add --model.lora.rank 16.")
         require(
-            not (getattr(self.pretrained.config, "quantization_config", None) and (trains_base or self.lora)),
-            f"'{self.pretrained.base_name}' is saved quantised, so it cannot be trained or adapted. "
-            "Name its unquantised original, with --model.quantization 4bit for QLoRA.",
+            not (self.pretrained.saved_quantization and trains_base),
+            f"'{self.pretrained.base_name}' is saved quantised, so its weights cannot be trained. Name the original.",
         )
         if self.lora:
             self.lora.check(self.pretrained)

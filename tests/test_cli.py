@@ -78,15 +78,14 @@ def test_bad_input_gets_one_line_before_the_model_loads(llama, tmp_path, monkeyp
     assert stop.value.code == 2 and not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("lora", ["", "--model.lora.rank 2"])
-def test_a_model_that_was_saved_quantised_is_not_trained(fit, tmp_path, lora):
+@pytest.mark.parametrize("bits", [4, 8])
+def test_the_weights_of_a_model_that_was_saved_quantised_are_not_trained(fit, tmp_path, bits):
     model = tiny.save(tmp_path / "model")
     config = json.loads((path := tmp_path / "model/config.json").read_text())
-    path.write_text(
-        json.dumps(config | {"quantization_config": {"quant_method": "bitsandbytes", "load_in_4bit": True}})
-    )
-    with pytest.raises(ConfigError, match="saved quantised"):
-        fit(lora, model=model)
+    saved = {"quant_method": "bitsandbytes", f"load_in_{bits}bit": True}
+    path.write_text(json.dumps(config | {"quantization_config": saved}))
+    with pytest.raises(ConfigError, match="cannot be trained"):
+        fit(model=model)
 
 
 def test_an_option_that_needs_new_optimiser_state_is_refused_on_resume(fit):

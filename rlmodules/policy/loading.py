@@ -42,6 +42,7 @@ class Pretrained:
             type(self.config) in AutoModelForCausalLM._model_mapping,
             f"Model '{name}' is a {self.config.model_type}, which is not a causal language model.",
         )
+        self.saved_quantization: dict[str, Any] = getattr(self.config, "quantization_config", None) or {}
         self.fingerprint = fingerprint(name)
         self.base_fingerprint = fingerprint(self.base_name) if self.adapter_config else self.fingerprint
         self._check_adapter()
@@ -89,6 +90,7 @@ class Pretrained:
         options: dict[str, Any] = {}
         if quantization:
             options["device_map"] = {"": device}
+        if quantization and not self.saved_quantization:
             options["quantization_config"] = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
         try:
             model = AutoModelForCausalLM.from_pretrained(
@@ -96,6 +98,11 @@ class Pretrained:
             )
         except (OSError, SafetensorError) as error:
             raise ConfigError(f"Cannot load the weights of '{self.base_name}': {error}") from error
+        for weight in model.parameters() if quantization else ():  # one that was saved in 4 bits ignores `dtype`
+            if state := getattr(weight, "quant_state", None):
+                state.dtype = torch.float32
+            else:
+                weight.data = weight.data.float()
         for module in model.modules():
             if getattr(module, "router_jitter_noise", 0):
                 module.register_forward_pre_hook(_route_as_in_inference)

@@ -1,8 +1,8 @@
 import pytest
 import torch
-from transformers import AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
-from tests import naive, tiny
+from tests import naive, runs, tiny
 from tests.runs import SGD
 
 
@@ -39,3 +39,17 @@ def test_gpt2_merges_from_4_bits_into_a_stock_model(fit, tmp_path):
     merged = naive.load(run.path / "final/merged")
     logprobs = torch.cat([naive.trained_logprobs(merged, record) for record in run.rollouts(1)])
     torch.testing.assert_close(logprobs, torch.load(run.path / "rank0.pt")["logprobs"], atol=1e-3, rtol=0)
+
+
+def test_a_base_that_was_saved_in_4_bits_takes_an_adapter_as_in_qlora(fit, llama, tmp_path):
+    four_bits = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True)
+    options = {"quantization_config": four_bits, "dtype": torch.bfloat16, "device_map": {"": "cpu"}}
+    AutoModelForCausalLM.from_pretrained(llama, **options).save_pretrained(base := tmp_path / "base")
+    tiny.tokenizer().save_pretrained(base)
+    flags = "--model.lora.rank 2 --callbacks.export.merge true --trainer.callbacks+ scripted.Inspect"
+    run = fit(SGD, flags, model=str(base))
+    merged = naive.load(run.path / "final/merged")
+    logprobs = torch.cat([naive.trained_logprobs(merged, record) for record in run.rollouts(1)])
+    torch.testing.assert_close(logprobs, torch.load(run.path / "rank0.pt")["logprobs"], atol=1e-3, rtol=0)
+    scores = runs.in_process(["test", "--run", str(run.path)]).model.evaluation
+    assert scores == runs.in_process(["test", "--run", str(run.path), "--ckpt_path", "last"]).model.evaluation
