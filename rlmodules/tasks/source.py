@@ -79,6 +79,10 @@ class Source(ABC):
         """What makes two problems the same one, whatever their wording. Its `repr` decides the split."""
         return problem.question
 
+    def always_trains(self, item: Item) -> bool:
+        """Whether one of `rows` is too basic to be set aside, even if `test_rows` has it too."""
+        return False
+
     def thinking(self, problem: Problem) -> str:
         """The reasoning shown when `problem` is a worked example."""
         return ""

@@ -84,6 +84,11 @@ class Splits:
         rows = {level.number: self._rows(level) for level in self.levels}
         keyed = {n: [(self._key(n, item), item) for item in items] for n, items in rows.items() if items is not None}
         published = {n: tests for n in keyed if (tests := self.levels[n].source.test_rows()) is not None}
+        trained = [(self.levels[n].source, items) for n, items in keyed.items() if n < self.trained]
+        basic = {key for source, items in trained for key, item in items if source.always_trains(item)}
+        if basic:
+            published = {n: [i for i in tests if self._key(n, i) not in basic] for n, tests in published.items()}
+        self.pinned.update(dict.fromkeys(basic, "train"))
         self.pinned.update((self._key(n, item), "test") for n, tests in published.items() for item in tests)
         return keyed, published
 

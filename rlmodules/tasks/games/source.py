@@ -122,6 +122,10 @@ class GameSource(Source):
     def content(self, problem: Problem) -> object:
         return problem.question, problem.metadata["side"], problem.metadata.get("number")
 
+    def always_trains(self, item: Item) -> bool:
+        """No other position leads to the start, and each reply to an opening move is needed in many games."""
+        return len(item["metadata"]["moves"]) <= 1
+
     def extract(self, reply: str) -> str | None:
         return extract_answer(reply) or reply.strip() or None
 

@@ -87,3 +87,15 @@ def test_each_open_position_is_a_problem_once_and_play_goes_on_from_it(tmp_path)
     match = task.match(task.problem(0, 2))
     assert match.start().messages[0]["content"].endswith("O O X\n. X .\n. . .\nYou are X. Free: 4 6 7 8 9")
     assert match.step("7")[0].correct
+
+
+@pytest.mark.parametrize("test_path", [False, True])
+def test_the_opening_moves_always_train(tmp_path, test_path):
+    games = [{"moves": [first, second]} for first in range(1, 10) for second in range(1, 10) if first != second]
+    for name, part in ("train.json", games), ("test.json", games[::9]):
+        (tmp_path / name).write_text(json.dumps(part))
+    tests = str(tmp_path / "test.json") if test_path else None
+    task = make_task("tictactoe", path=str(tmp_path / "train.json"), test_path=tests, levels=[{}])
+    lengths = {s: [len(p.metadata["moves"]) for p in task.splits.distinct(0, s, 99)] for s in ("train", "val", "test")}
+    assert sorted(lengths["train"])[:11] == [0, *[1] * 9, 2]
+    assert set(lengths["val"]) == set(lengths["test"]) == {2}
