@@ -13,10 +13,12 @@ _SPELLINGS = {
     r"\\times|\\cdot|[×·⋅∗xX]": "*",  # noqa: RUF001
     r"\\div|÷": "/",
     r"[−–]": "-",  # noqa: RUF001
-    r"\\left|\\right|\\[()\[\]]|[$`]|\s": " ",
+    r"\\left|\\right|\\[()\[\]]|\\[,;!: ]|[$`]|\s": " ",
     r"[\[{]": "(",
     r"[\]}]": ")",
+    r"(?<=[0-9)]) *(?=\()": "*",
 }
+_FRACTION = re.compile(r"\\[dt]?frac *\{([^{}]*)\} *\{([^{}]*)\}")
 NODE_OPERATORS: dict[type, Callable[..., Fraction]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -31,9 +33,13 @@ def evaluate(text: str) -> tuple[Fraction, list[int]] | None:
     """The value of an expression and the numbers in it, or None if it is not valid."""
     if len(text) > MAX_CHARACTERS:
         return None
+    if re.search(r"[0-9] *\\[dt]?frac", text):  # a mixed number, or a product
+        return None
+    while _FRACTION.search(text):
+        text = _FRACTION.sub(r"((\1)/(\2))", text)
     for spelling, sign in _SPELLINGS.items():
         text = re.sub(spelling, sign, text)
-    if not re.fullmatch(r"[0-9+\-*/() ]+", text) or re.search(r"[0-9)] *\(", text):
+    if not re.fullmatch(r"[0-9+\-*/() ]+", text):
         return None
     numbers: list[int] = []
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from rlmodules.rewards.reading import unfenced
+
 TABLE, HAND = "table", "hand"
 MAX_CHARACTERS = 20_000
 
@@ -16,7 +18,7 @@ _ACTION = re.compile(
     rf"pick[ -]?up {_BLOCK}(?: from the table)?|put[ -]?down {_BLOCK}(?: on(?:to)? the table)?"
     rf"|stack {_BLOCK} (?:on(?:to)? (?:top of )?)?{_BLOCK}|unstack {_BLOCK} (?:from (?:(?:on |the )?top of )?)?{_BLOCK}"
 )
-_LINKS = "and|then|first|second|third|fourth|next|after that|finally|lastly|step|plan"
+_LINKS = "and|then|first|second|third|fourth|next|after that|finally|lastly|step|action|move|plan"
 _BETWEEN = re.compile(rf"(?:[ ,;.:()\[\]•\"'\u2018-\u201d\u2013\u2014→>-]|\d|\b(?:{_LINKS})\b)*+")
 
 
@@ -24,7 +26,7 @@ def achieves(plan: str, start: Places, goal: Places) -> bool:
     """Whether `plan` holds nothing but legal actions, after which the goal holds."""
     if len(plan) > MAX_CHARACTERS:
         return False
-    text, state, place = " ".join(re.sub("[*`]", " ", plan.lower()).split()), dict(start), 0
+    text, state, place = " ".join(re.sub("[*`]", " ", unfenced(plan).lower()).split()), dict(start), 0
     while (between := _BETWEEN.match(text, place)) and between.end() < len(text):
         if not (action := _ACTION.match(text, between.end())):
             return False

@@ -28,7 +28,7 @@ class BlocksWorld(FileSource):
     Args:
         plan_length: The number of actions in a shortest plan. Null is 4, or with `path` any.
         min_blocks: The fewest blocks of a generated problem. A long plan may need more.
-        max_blocks: The most, up to 6.
+        max_blocks: The most blocks of a generated problem, up to 6.
     """
 
     plan_length: int | None = None
@@ -143,7 +143,7 @@ def _item(start: Places, goal: Places, plan: Sequence[Move]) -> Item:
 
 def _solved(row: Row, pddl: str) -> Row:
     """With the instance's start and goal, and a shortest plan. Objects take the colours in order."""
-    if not (parts := re.search(r"\(:objects([^()]*)\)\s*\(:init(.*)\(:goal(.*)", pddl, re.DOTALL)):
+    if not (parts := re.search(r"\(\s*:objects([^()]*)\)\s*\(\s*:init(.*)\(\s*:goal(.*)", pddl, re.DOTALL)):
         raise row.error("an instance needs :objects, :init and :goal, in that order.")
     objects = re.sub(r"\s-\s+\S+", "", parts[1]).split()
     if len(objects) > len(COLOURS):
@@ -152,7 +152,7 @@ def _solved(row: Row, pddl: str) -> Row:
 
     def places(facts: str, implied: Sequence[str]) -> Places:
         found: dict[str, str] = {}
-        for fact in re.findall(r"\(\s*(not\b|[^()]+(?=\)))", facts):
+        for fact in re.findall(r"\(\s*((?:not|or|imply|exists|forall)\b|[^()]+(?=\)))", facts):
             name, *blocks = (colours.get(word) if place else word for place, word in enumerate(fact.split() or [""]))
             match name, blocks:
                 case ("on", [str(block), str(place)]) if block not in found:
@@ -166,6 +166,9 @@ def _solved(row: Row, pddl: str) -> Row:
     start, goal = places(parts[2], ("clear", "handempty", "arm-empty")), places(parts[3], ())
     if len(start) < len(objects):
         raise row.error(":init does not say where every block is.")
+    carried = [place for place in start.values() if place != TABLE]
+    if len(set(carried)) < len(carried):
+        raise row.error(":init has two blocks on one block, or in the hand.")
     plan = next((plan for state, plan in search(start) if holds(goal, state)), None)
     if not plan:
         raise row.error("its goal cannot be reached." if plan is None else "its goal holds at the start.")

@@ -12,6 +12,7 @@ lazy from sympy import Symbol
 from rlmodules.episodes import Problem
 from rlmodules.errors import require
 from rlmodules.rewards.arithmetic import OPERATORS, evaluate
+from rlmodules.rewards.reading import bare
 from rlmodules.tasks.listed import AUTO, FileSource
 from rlmodules.tasks.rows import Row
 from rlmodules.tasks.source import TASKS, Item
@@ -27,7 +28,7 @@ _ENTRY = re.compile(r"[^\s,;'\"()\[\]]+")
 
 def solves(answer: str, numbers: list[int], target: int) -> bool:
     """Whether `answer` uses each number once and equals `target`, which may stand on either side of an `=`."""
-    sides = [evaluate(side) for side in answer.removesuffix(".").split("=", 2)]
+    sides = [evaluate(bare(side)) for side in bare(answer).split("=", 2)]
     bare_target = evaluate(str(target))
     if len(sides) == 2 and bare_target in sides:
         sides.remove(bare_target)

@@ -71,6 +71,8 @@ def test_verdicts_match_a_strips_simulation_on_random_plans():
         ("- pick up red\n- stack red on blue", True),
         ("Pick up the red block from the table, then stack the red block onto the blue block", True),
         ("First, **pick up** the **red** block. Second, “stack red on blue”", True),
+        ("```text\nAction 0: pick up red\nAction 1: stack red on blue\n```", True),
+        ("move red, pick up red, stack red on blue", False),
         ("(pick-up red) (stack red blue)", True),
         ("pick up red, put down red, pick up red, stack red on blue", True),
         ("stack red on blue", False),
@@ -126,9 +128,18 @@ def test_pddl_instances_take_their_level_from_their_shortest_plan(tmp_path):
         ("(on a z)", "on a z"),
         ("(not (on b a))", "not"),
         ("(on b a)", "start"),
+        ("(or (on a b) (on c b))", r"fact \(or"),
     ],
 )
 def test_a_broken_instance_is_named(tmp_path, goal, message):
     (file := tmp_path / "bad.pddl").write_text(instance(goal))
     with pytest.raises(ConfigError, match=rf"bad\.pddl: .*{message}"):
+        make_task("blocksworld", path=str(file))
+
+
+def test_a_start_must_be_possible_however_it_is_spaced(tmp_path):
+    (file := tmp_path / "one.pddl").write_text(instance("(on a b)").replace("(:", "( :"))
+    assert make_task("blocksworld", path=str(file)).problem(0, 0).metadata["plan_length"] == 4
+    (file := tmp_path / "two.pddl").write_text(instance("(on a b)").replace("(ontable c)", "(on c a)"))
+    with pytest.raises(ConfigError, match="two blocks on one"):
         make_task("blocksworld", path=str(file))

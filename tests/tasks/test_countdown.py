@@ -9,7 +9,7 @@ from rlmodules import make_task
 from rlmodules.episodes import Problem
 from rlmodules.errors import ConfigError
 from rlmodules.seeds import derive_seed
-from rlmodules.tasks.countdown import Countdown
+from rlmodules.tasks.countdown import Countdown, solves
 from tests.runs import ROOT
 
 TASK = make_task("countdown")
@@ -180,3 +180,12 @@ def test_worked_examples_are_right_and_are_training_problems():
 def test_the_default_levels_keep_to_the_range_in_the_options(options, counts):
     task = make_task("countdown", options=options)
     assert [len(task.problem(level, 0).metadata["numbers"]) for level in range(task.level_count)] == counts
+
+
+def test_an_expression_may_be_wrapped_or_typeset():
+    right = [r"\boxed{48/6+3}", "**48/6+3 = 11**", r"\dfrac{48}{6} + 3 = \boxed{11}", "```python\n48/6+3\n```"]
+    right += [r"48 \div 6 \, + 3"]
+    wrong = [r"\frac{6}{48} + 3", r"3\frac{48}{6}", "48/6(3)", "48**6+3", r"\boxed{11}", r"48 \, 6 + 3"]
+    assert [answer for answer in right + wrong if solves(answer, [48, 6, 3], 11)] == right
+    assert solves("3(5 + 2)", [3, 5, 2], 21) and solves("(5+2)(4-1)", [5, 2, 4, 1], 21)
+    assert solves(r"\frac{8}{3 - \frac{8}{3}}", [8, 8, 3, 3], 24)

@@ -20,7 +20,7 @@ from reasoning_gym.graphs.family_relationships import FamilyRelationshipsConfig
 from reasoning_gym.logic.contrib.logic_puzzle import literals
 
 from rlmodules.tasks import TASKS
-from rlmodules.tasks.gym import generators, sudoku
+from rlmodules.tasks.gym import generators
 from rlmodules.tasks.gym.catalogue import CATALOGUE
 from tests.tasks.gym_samples import FULL, problems, source_of
 
@@ -463,11 +463,22 @@ def test_references_are_right_where_the_library_is_sometimes_wrong(name, options
         assert SOLVERS[name](problem), f"{problem.question}\n{problem.answer}"
 
 
-@pytest.mark.parametrize(("fewest", "most", "seeds"), [(0, 0, 1), (1, 50, 40), (64, 64, 2)])
-def test_sudokus_are_the_librarys_seed_for_seed(fewest, most, seeds):
-    dataset = reasoning_gym.create_dataset("sudoku", min_empty=fewest, max_empty=most)
+@pytest.mark.parametrize(
+    ("name", "options", "seeds"),
+    [
+        ("sudoku", {"min_empty": 0, "max_empty": 0}, 1),
+        ("sudoku", {"min_empty": 1, "max_empty": 50}, 40),
+        ("sudoku", {"min_empty": 64, "max_empty": 64}, 2),
+        ("jugs", {"num_jugs": 3, "difficulty": 6}, 20),
+        ("game_of_life", {"grid_size_x": 3, "grid_size_y": 3, "filled_cells": 4, "simulation_steps": 2}, 10),
+        ("game_of_life", {"grid_size_x": 7, "grid_size_y": 7, "filled_cells": 20, "simulation_steps": 4}, 10),
+        ("game_of_life", {"grid_size_x": 6, "grid_size_y": 6, "filled_cells": 12, "simulation_steps": 1}, 10),
+    ],
+)
+def test_quicker_generators_give_the_librarys_problems_seed_for_seed(name, options, seeds):
+    dataset = reasoning_gym.create_dataset(name, **options)
     for seed in range(seeds):
-        assert sudoku.generate(dataset, seed) == generators.stock(dataset, seed)
+        assert CATALOGUE[name].generate(dataset, seed) == generators.stock(dataset, seed)
 
 
 def test_a_drawing_splits_into_only_one_number_of_rectangles():

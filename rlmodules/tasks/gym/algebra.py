@@ -13,8 +13,8 @@ from typing import Any
 import mpmath
 
 from rlmodules.episodes import Problem
+from rlmodules.rewards import reading as read
 from rlmodules.rewards.arithmetic import NODE_OPERATORS
-from rlmodules.tasks.gym import reading as read
 
 _MATH = mpmath.MPContext()
 _MATH.dps = 90

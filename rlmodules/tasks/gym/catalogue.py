@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rlmodules.episodes import Problem
+from rlmodules.rewards import reading as read
 from rlmodules.tasks.gym import algebra, generators, logic, plans, programs, puzzles, repairs, sudoku, values
-from rlmodules.tasks.gym import reading as read
 from rlmodules.tasks.gym.values import ordering, same
 
 Content = Callable[[Problem], object]
@@ -99,7 +99,7 @@ CATALOGUE: dict[str, Entry] = {
     "figlet_font": Entry(LETTERS, "The answer is the word alone.", _answer, repairs.figlet),
     "fraction_simplification": Entry(same(read.fraction), "", _keys("numerator", "denominator"), repairs.lowest_terms),
     "futoshiki": Entry(puzzles.futoshiki),
-    "game_of_life": Entry(values.matrix),
+    "game_of_life": Entry(values.matrix, generate=generators.life),
     "game_of_life_halting": Entry(WORD, repair=repairs.halting),
     "gcd": Entry(NUMBER, "", _sorted("numbers"), generate=generators.multiples),
     "graph_color": Entry(puzzles.colouring, repair=repairs.colouring),
@@ -107,7 +107,7 @@ CATALOGUE: dict[str, Entry] = {
     "gsm_symbolic": Entry(QUANTITY, A_NUMBER, generate=generators.word_problem),
     "intermediate_integration": Entry(algebra.antiderivative, A_FORMULA, _keys("integrand"), repairs.integral),
     "isomorphic_strings": Entry(WORD),
-    "jugs": Entry(plans.jugs, repair=repairs.jugs),
+    "jugs": Entry(plans.jugs, repair=repairs.jugs, generate=generators.pouring),
     "kakurasu": Entry(puzzles.kakurasu, A_GRID, _keys("row_sums", "col_sums")),
     "knight_swap": Entry(plans.knight_swap, generate=generators.knights),
     "knights_knaves": Entry(same(values.roles), "", _keys("statements")),

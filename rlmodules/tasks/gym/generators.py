@@ -10,8 +10,10 @@ from random import Random
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import sympy
 from reasoning_gym.algebra import polynomial_equations
+from reasoning_gym.algorithmic import game_of_life, jugs
 from reasoning_gym.cognition.number_sequences import PatternRule
 from reasoning_gym.games import knight_swap, puzzle24
 
@@ -65,6 +67,32 @@ def sequence(dataset: Any, seed: int) -> Item | None:
     with patch.object(PatternRule, "apply", bounded):
         item = stock(dataset, seed)
     return None if item is None or item["question"].startswith("0, 2, 4, 6") else item  # its fallback
+
+
+_fewest_pours = lru_cache(maxsize=100_000)(jugs.min_moves_n)
+
+
+def pouring(dataset: Any, seed: int) -> Item | None:
+    """The library searches the same few sets of jugs again and again."""
+    with patch.object(jugs, "min_moves_n", lambda sizes, target: _fewest_pours(tuple(sorted(sizes)), target)):
+        return stock(dataset, seed)
+
+
+def after_life(board: np.ndarray, steps: int) -> np.ndarray:
+    """Conway's rules, on a board whose edges wrap around."""
+    for _ in range(steps):
+        around: Any = sum(np.roll(board, shift, 0) for shift in (-1, 0, 1))
+        around = sum(np.roll(around, shift, 1) for shift in (-1, 0, 1))
+        board = ((around == 3) | ((around == 4) & (board == 1))).astype(int)
+    return board
+
+
+def life(dataset: Any, seed: int) -> Item | None:
+    """The library steps cell by cell."""
+    with patch.object(
+        game_of_life.cpl, "evolve2d", lambda boards, timesteps, **_: [after_life(boards[0], timesteps - 1)]
+    ):
+        return stock(dataset, seed)
 
 
 def polygon(dataset: Any, seed: int) -> Item | None:

@@ -9,7 +9,7 @@ from functools import cache, reduce
 from itertools import combinations
 
 from rlmodules.episodes import Problem
-from rlmodules.tasks.gym import reading as read
+from rlmodules.rewards import reading as read
 
 MAX_LETTERS = 2  # in a conclusion; with more, it can restate the premises
 

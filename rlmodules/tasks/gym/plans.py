@@ -7,7 +7,7 @@ from typing import Any
 from magiccube.cube import Cube
 
 from rlmodules.episodes import Problem
-from rlmodules.tasks.gym import reading as read
+from rlmodules.rewards import reading as read
 from rlmodules.tasks.gym.puzzles import Cell, cells
 from rlmodules.tasks.gym.values import word
 

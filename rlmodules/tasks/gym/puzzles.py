@@ -11,8 +11,8 @@ from typing import Any
 from reasoning_gym.algorithmic.word_ladder import WordLadderDataset
 
 from rlmodules.episodes import Problem
+from rlmodules.rewards import reading as read
 from rlmodules.tasks.countdown import solves
-from rlmodules.tasks.gym import reading as read
 from rlmodules.tasks.gym.values import share
 
 Grid = list[list[Any]]
@@ -101,7 +101,7 @@ def cryptarithm(answer: str, problem: Problem) -> float:
 
 
 def make_24(answer: str, problem: Problem) -> float:
-    return solves(read.bare(answer), problem.metadata["numbers"], 24)
+    return solves(answer, problem.metadata["numbers"], 24)
 
 
 @cache

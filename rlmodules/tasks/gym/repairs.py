@@ -17,7 +17,7 @@ import numpy as np
 import sympy
 from reasoning_gym.arithmetic.decimal_arithmetic import evaluate_expression
 
-from rlmodules.tasks.gym import logic, plans, puzzles
+from rlmodules.tasks.gym import generators, logic, plans, puzzles
 from rlmodules.tasks.source import Item
 
 Changes = dict[str, Any] | None
@@ -173,11 +173,7 @@ def halting(item: Item, config: Any) -> Changes:
     """The library assumes the outcome without playing the game."""
     shown = item["question"].partition("Initial board:")[2]
     board = np.array([int(cell) for cell in re.findall("[01]", shown)]).reshape(config.grid_size_x, config.grid_size_y)
-    for _ in range(config.max_simulation_steps):
-        around = sum(np.roll(board, shift, 0) for shift in (-1, 0, 1))
-        around = sum(np.roll(around, shift, 1) for shift in (-1, 0, 1))
-        board = ((around == 3) | ((around == 4) & (board == 1))).astype(int)
-    return {"answer": str(not board.any())}
+    return {"answer": str(not generators.after_life(board, config.max_simulation_steps).any())}
 
 
 def without_copies(given: str, wanted: str) -> Repair:

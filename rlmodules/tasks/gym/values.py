@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any
 
 from rlmodules.episodes import Problem
-from rlmodules.tasks.gym import reading as read
+from rlmodules.rewards import reading as read
 
 Verifier = Callable[[str, Problem], float]
 """1 or True if the answer is right. A `ValueError` means that it is not even of the right kind."""

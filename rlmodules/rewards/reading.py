@@ -17,10 +17,10 @@ MAX_FORMULA = 5000  # characters
 MAX_WRAPPERS = 4
 
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "‘": "'", "’": "'", "“": '"', "”": '"', "\ufe0f": None})
-_FENCED = r"```(?:[a-z]*\n)?(.*)```"
+_FENCED = r"```(?:[A-Za-z]*\n)?(.*)```"
 _WRAPPED = re.compile(
-    _FENCED + r"|`(.*)`|\*\*(.*)\*\*|\$(.*)\$|\\\((.*)\\\)|\\\[(.*)\\\]|\\(?:boxed|text)\{(.*)\}"
-    r"""|"([^"]*)"|'([^']*)'""",
+    _FENCED + r"|`(.*)`|\*\*(.*)\*\*|\$(.*)\$|\\\((.*)\\\)|\\\[(.*)\\\]"
+    r"""|\\(?:boxed|text|textbf|mathbf)\{(.*)\}|\*([^*\s]+)\*|"([^"]*)"|'([^']*)'""",
     re.DOTALL,
 )
 _DECIMAL = r"(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d*+)?|\.\d++"
@@ -29,7 +29,9 @@ _NUMBER = re.compile(rf"([+-]?) ?({_DECIMAL})(?:{_POWER_OF_TEN})?", re.ASCII)
 _FRACTION = re.compile(r"(-?\d+)(?: ?/ ?(\d+))?|\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", re.ASCII)
 _ARROW = r"->|→|\\rightarrow|\\to\b"
 _SEPARATORS = re.compile(rf"""(?:{_ARROW}|[\s,;\[\]()"']++)++""")
-_BETWEEN_STEPS = re.compile(rf"""(?:{_ARROW}|[\s,;.\[\]"'*-]|(?:step )?\d++[.):]|\band\b|\bthen\b)*+""", re.IGNORECASE)
+_NUMBERING = r"(?:step|move) \d++ ?[.):-]|\d++ ?[.):]|\(\d++\)"
+_BETWEEN_STEPS = re.compile(rf"""(?:{_ARROW}|[\s,;.\[\]"'•-]|{_NUMBERING}|\band\b|\bthen\b)*+""", re.IGNORECASE)
+_ARRAY = re.compile(r"\\begin\{array\}\{[lcr|]*+\}|\\(?:begin|end)\{(?:array|[pb]?matrix)\}|\\hline|[&|]")
 
 
 def expect(condition: object) -> None:
@@ -84,8 +86,11 @@ def numbers(text: str) -> list[Fraction]:
 
 def grid(text: str, width: int) -> list[list[str]]:
     """Rows of `width` cells, as lines or as nested lists. Cells of one character need no spaces."""
-    rows = []
-    for line in re.split(r"[\n;\]]", bare(text).replace("|", " ")):
+    rows, text = [], _ARRAY.sub(" ", bare(text)).replace(r"\_", "_")
+    quoted = re.findall(r"""["']([^"'\n]*+)["']""", text)
+    if len(quoted) == width > 1 and min(map(len, quoted)) >= width and text.count("[") == 1:  # a list of rows as text
+        text = re.sub(r"""["'],""", "\n", text)
+    for line in re.split(r"[\n;\]]|\\\\", text):
         if line.strip(" \t\r,[-+="):  # not a blank or a ruled line
             cells = items(line)
             if len(cells) == 1 and width > 1:
@@ -101,7 +106,7 @@ def number_grid(text: str, width: int) -> list[list[Fraction]]:
 
 def steps(text: str, pattern: str) -> list[tuple[Any, ...]]:
     """The groups of each match, in any letter case. Only punctuation and numbering may lie between them."""
-    text, step = " ".join(bare(text).split()), re.compile(pattern, re.IGNORECASE | re.ASCII)
+    text, step = " ".join(re.sub("[*`]", " ", bare(text)).split()), re.compile(pattern, re.IGNORECASE | re.ASCII)
     found, place = [], 0
     while place < len(text):
         if match := step.match(text, place):
