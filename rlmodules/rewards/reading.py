@@ -31,7 +31,9 @@ _ARROW = r"->|→|\\rightarrow|\\to\b"
 _SEPARATORS = re.compile(rf"""(?:{_ARROW}|[\s,;\[\]()"']++)++""")
 _NUMBERING = r"(?:step|move) \d++ ?[.):-]|\d++ ?[.):]|\(\d++\)"
 _BETWEEN_STEPS = re.compile(rf"""(?:{_ARROW}|[\s,;.\[\]"'•-]|{_NUMBERING}|\band\b|\bthen\b)*+""", re.IGNORECASE)
-_ARRAY = re.compile(r"\\begin\{array\}\{[lcr|]*+\}|\\(?:begin|end)\{(?:array|[pb]?matrix)\}|\\hline|[&|]")
+_ARRAY = re.compile(
+    r"\\begin\{array\}\{[lcr|]*+\}|\\(?:begin|end)\{(?:array|[pb]?matrix)\}|\\hline|[&|]", re.IGNORECASE
+)
 
 
 def expect(condition: object) -> None:
