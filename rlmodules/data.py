@@ -123,7 +123,7 @@ class ProblemData(LightningDataModule):
                 "Raise data.prompts_per_step.",
             )
         limit = {"validate": "limit_val_batches", "test": "limit_test_batches"}.get(stage)
-        require(not limit or getattr(trainer, limit), f"{stage} needs trainer.{limit} above 0.")
+        require(not limit or getattr(trainer, limit), f"This command needs trainer.{limit} above 0.")
         for note in self.task.notes:
             rank_zero_info(note)
         if stage == "predict":
@@ -137,7 +137,7 @@ class ProblemData(LightningDataModule):
         self.evaluation = []
         if stage == "test" or trainer.limit_val_batches:
             self.evaluation = self.evaluation_batches("test" if stage == "test" else "val")
-            require(self.evaluation or stage == "fit", f"{self.task.title} has no unseen problems to {stage} on.")
+            require(self.evaluation or stage == "fit", f"{self.task.title} has no unseen problems to evaluate on.")
 
     def steps_per_epoch(self, trainer: Trainer) -> int:
         return ceil(self.train_size / self.problems_per_step) if self.train_size else trainer.max_steps

@@ -21,6 +21,7 @@ Published = dict[int, Sequence[Item]]
 SPLITS: tuple[Split, ...] = ("val", "test", "train", "train", "train", "train", "train", "train")
 MAX_DRAWS = 300  # a split of 1/8 is missed this often in a row with probability 4e-18
 MAX_REPEATS = 50
+FEWEST_TO_SPLIT = 4
 SMALL = 32  # a generated level with fewer problems is not split
 
 
@@ -86,9 +87,10 @@ class Splits:
         published = {n: tests for n in keyed if (tests := self.levels[n].source.test_rows()) is not None}
         trained = [(self.levels[n].source, items) for n, items in keyed.items() if n < self.trained]
         basic = {key for source, items in trained for key, item in items if source.always_trains(item)}
-        if basic:
-            published = {n: [i for i in tests if self._key(n, i) not in basic] for n, tests in published.items()}
-        self.pinned.update(dict.fromkeys(basic, "train"))
+        if basic and len({key for _, items in trained for key, _ in items} - basic) >= FEWEST_TO_SPLIT:
+            self.pinned.update(dict.fromkeys(basic, "train"))
+            for n, tests in published.items():
+                published[n] = [item for item in tests if self._key(n, item) not in basic] or tests
         self.pinned.update((self._key(n, item), "test") for n, tests in published.items() for item in tests)
         return keyed, published
 
@@ -123,7 +125,7 @@ class Splits:
         if number >= self.trained:
             self.pinned.update(dict.fromkeys(keys, "test"))
             return
-        if number not in self.small and len(keys) >= 4:
+        if number not in self.small and len(keys) >= FEWEST_TO_SPLIT:
             for split in SPLITS[: 1 if has_test_split else 2]:
                 free = [key for key in keys if key not in self.pinned]
                 chosen = [key for key in free if SPLITS[key % len(SPLITS)] == split] or free[:1]

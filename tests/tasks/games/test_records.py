@@ -99,3 +99,9 @@ def test_the_opening_moves_always_train(tmp_path, test_path):
     lengths = {s: [len(p.metadata["moves"]) for p in task.splits.distinct(0, s, 99)] for s in ("train", "val", "test")}
     assert sorted(lengths["train"])[:11] == [0, *[1] * 9, 2]
     assert set(lengths["val"]) == set(lengths["test"]) == {2}
+
+
+def test_one_game_still_leaves_positions_to_evaluate_on(tmp_path):
+    (tmp_path / "game.json").write_text(json.dumps({"moves": [1, 4, 2, 5, 3]}))
+    task = make_task("tictactoe", path=str(tmp_path), levels=[{}])
+    assert [len(task.splits.distinct(0, split, 99)) for split in ("train", "val", "test")] == [3, 1, 1]
