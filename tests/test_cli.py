@@ -78,13 +78,20 @@ def test_bad_input_gets_one_line_before_the_model_loads(llama, tmp_path, monkeyp
     assert stop.value.code == 2 and not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("bits", [4, 8])
-def test_the_weights_of_a_model_that_was_saved_quantised_are_not_trained(fit, tmp_path, bits):
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ({"load_in_4bit": True}, "4-bit base"),
+        ({"load_in_8bit": True}, "in 8 bits"),
+        ({"quant_method": "awq"}, "quantised"),
+    ],
+)
+def test_the_weights_of_a_model_that_was_saved_quantised_are_not_trained(fit, tmp_path, method, message):
     model = tiny.save(tmp_path / "model")
     config = json.loads((path := tmp_path / "model/config.json").read_text())
-    saved = {"quant_method": "bitsandbytes", f"load_in_{bits}bit": True}
+    saved = {"quant_method": "bitsandbytes"} | method
     path.write_text(json.dumps(config | {"quantization_config": saved}))
-    with pytest.raises(ConfigError, match="cannot be trained"):
+    with pytest.raises(ConfigError, match=message):
         fit(model=model)
 
 

@@ -43,6 +43,10 @@ class Pretrained:
             f"Model '{name}' is a {self.config.model_type}, which is not a causal language model.",
         )
         self.saved_quantization: dict[str, Any] = getattr(self.config, "quantization_config", None) or {}
+        require(
+            not self.saved_quantization.get("load_in_8bit"),
+            f"'{self.base_name}' is saved in 8 bits. Name its original, with --model.quantization 4bit to save memory.",
+        )
         self.fingerprint = fingerprint(name)
         self.base_fingerprint = fingerprint(self.base_name) if self.adapter_config else self.fingerprint
         self._check_adapter()
