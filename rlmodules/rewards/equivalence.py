@@ -118,7 +118,8 @@ def _numbers(text: str) -> list[Fraction]:
     """In order of size, if it is a list of plain numbers."""
     parts = re.split(r",? (?:and|or) |[,;]", text.removeprefix(r"\{").removesuffix(r"\}"))
     items = [_NUMBER.fullmatch(part.rpartition("=")[2].strip()) for part in parts]
-    return sorted(_value(item) for item in items if item) if all(items) else []
+    names = {part.rpartition("=")[0].strip() for part in parts} - {""}
+    return sorted(_value(item) for item in items if item) if all(items) and len(names) < 2 else []
 
 
 def _is_text(reference: str) -> bool:

@@ -27,7 +27,7 @@ _SPELLINGS = {
     r"\*\*": "^",
     r"\^ ?(-?\d+(?:\.\d+)?)": r"^{\1}",
     r"[×·⋅]|\\times|\\cdot(?!s)|(?<=\d) ?x ?(?=10\^)": "*",  # noqa: RUF001
-    r"(?<=\d) +N ?\*? ?m\b": " N m",
+    r"(?<=\d)( *k?)N *\*? *m\b": r"\1Nm",
     r"÷|\\div|\u2044": "/",
     r"(?:√|(?<![\\a-z])sqrt) ?(?:\(([^()]*)\)|\{([^{}]*)\}|([\d.]+|[a-z]))": r"\\sqrt{\1\2\3}",
     r"(?<![\\a-zA-Z])(pi|sin|cos|tan|cot|csc|sec(?=\()|log|ln|exp)(?![a-zA-Z])": r"\\\1",
@@ -78,6 +78,7 @@ _UNIT_NAMES = {name: unit for unit, names in _UNITS.items() for name in (unit, *
 # These count only in this letter case: 2 n is a product.
 _PREFIXES = {"": "", "m": "milli", "k": "kilo", "K": "kilo", "M": "mega", "G": "giga", "T": "tera"}
 _SYMBOLS = {"N": "newton", "J": "joule", "W": "watt", "V": "volt", "Pa": "pascal", "Hz": "hertz", "B": "byte"}
+_SYMBOLS["Nm"] = "newtonmetre"  # one word, or it would equal N/m
 _SYMBOL = re.compile(rf"(?:(?<= )(?!B)|^(?=\w\w))([mkKMGT]?)({'|'.join(_SYMBOLS)})\b")
 _MEASURES = {*_UNITS, *(prefix + name for prefix in _PREFIXES.values() for name in _SYMBOLS.values())}
 _LINKS = {"per", "a", "an", "of", "the", "to", "at", "on", "for", "each"}

@@ -17,7 +17,7 @@ MAX_FORMULA = 5000  # characters
 MAX_WRAPPERS = 4
 
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "‘": "'", "’": "'", "“": '"', "”": '"', "\ufe0f": None})
-_FENCED = r"```(?:[A-Za-z]*\n)?(.*)```"
+_FENCED = r"```(?:(?:[a-z]*|(?i:json|python|text|latex))\n)?(.*)```"
 _WRAPPED = re.compile(
     _FENCED + r"|`(.*)`|\*\*(.*)\*\*|\$(.*)\$|\\\((.*)\\\)|\\\[(.*)\\\]"
     r"""|\\(?:boxed|text|textbf|mathbf)\{(.*)\}|\*([^*\s]+)\*|"([^"]*)"|'([^']*)'""",

@@ -153,11 +153,10 @@ def _needs_program(suite: Suite) -> bool:
     own = vars(builtins).keys() - set(suite.redefined)
     for statement in _statements(suite.asserts):
         nodes = list(ast.walk(statement))
-        if not isinstance(statement, ast.Assign):  # whose value is read before its target is bound
-            own |= _bound(statement)
-        if any(isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load) and n.id not in own for n in nodes):
+        known = own if isinstance(statement, ast.Assign) else own | _bound(statement)  # a value comes before its name
+        if any(isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load) and n.id not in known for n in nodes):
             return True
-        own |= _bound(statement)
+        own |= _left_by(statement)
     return False
 
 
@@ -165,12 +164,17 @@ def _definitions(setup: str) -> str:
     """The imports, functions, classes and constants of `setup`, which are safe to run before the program too."""
     attempts = []
     for node in _statements(setup):
-        is_constant = isinstance(node, ast.Assign) and _literal(ast.unparse(node.value)) is not ...
+        calls = {ast.unparse(call.func) for call in ast.walk(node) if isinstance(call, ast.Call)}
+        is_constant = isinstance(node, ast.Assign | ast.AnnAssign) and calls <= {"float", "namedtuple"}
         defines = is_constant or isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
-        names = {node.name} if isinstance(node, ast.FunctionDef | ast.ClassDef) else _bound(node)
-        if defines and names.isdisjoint({"*", *vars(builtins)}):  # it may still need a name of the program's
+        if defines and _left_by(node).isdisjoint({"*", *vars(builtins)}):  # it may still need a name of the program's
             attempts.append(f"try:\n exec({ast.unparse(node)!r})\nexcept Exception:\n pass")
     return "\n".join(attempts)
+
+
+def _left_by(statement: ast.stmt) -> set[str]:
+    """The names that later statements can use."""
+    return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else _bound(statement)
 
 
 def _bound(statement: ast.stmt) -> set[str]:

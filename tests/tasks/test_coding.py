@@ -186,7 +186,7 @@ def add(a, b):
         assert passes(row, code) and not passes(row, "sum = Counter = lambda x: 0")
 
     def test_the_program_may_use_the_setup_only_where_the_question_shows_it(self, passes):
-        setup = "import math\nclass Node:\n    def __init__(self, v): self.v = v\nSCALE = 2\nfirst = f(1)"
+        setup = "import math\nclass Node:\n    def __init__(self, v): self.v = v\nSCALE: int = 1 << 1\nfirst = f(1)"
         row = {"question": "?", "setup": setup, "tests": ["assert first.v == 2", "assert f(4).v == 4"]}
         program = "def f(x): return Node(SCALE * math.sqrt(x))"
         assert passes(row, program) and not passes(row | {"entry_point": "f"}, program)
@@ -211,6 +211,10 @@ def add(a, b):
             passes(row, "pass")
         row["entry_point"] = "abs"
         assert passes(row, "def abs(x): return -x") and not passes(row, "pass")
+
+    def test_a_parameter_in_the_tests_may_share_the_programs_name(self, passes):
+        row = {"question": "?", "tests": "def check(add):\n    assert add(1, 2) == 3\ncheck(add)"}
+        assert passes(row, ADD) and not passes(row, "add = max")
 
     def test_a_program_can_be_submitted_in_the_terminal(self, load):
         task, problem = load(MBPP, terminal=True)

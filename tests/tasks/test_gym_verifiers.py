@@ -38,7 +38,7 @@ CASES = [
     ("complex_arithmetic", "-5.0 + 1.0i", {}, ["-5 + i", "(-5+1j)", "−5 + 1*i"], ["nan", "nan+nanj", "-5", "-5 - i"]),
     ("complex_arithmetic", "-3.0i", {}, ["0 - 3i", "-3i"], ["-3", "3i"]),
     ("propositional_logic", "Q", {"premises": ["P", "(P → Q)", "R"], "variables": list("PQRS")},
-     ["Q", "Q ∧ R", "not not Q", "Q ∨ S", "R -> Q"],
+     ["Q", "```Q\n```", "Q ∧ R", "not not Q", "Q ∨ S", "R -> Q"],
      ["P", "(P → Q)", "¬P ∨ Q", "¬¬P", "P ∨ S", "P ∧ R", "P ↔ R", "S ∨ ¬S", "S", "¬Q", "P ∧ (P → Q)", "T", "Q.x"]),
     ("coin_flip", "0.003173828125", {"rational": {"numerator": 13, "denominator": 4096}},
      ["13/4096", r"\frac{26}{8192}", "0.003174", "3.174e-3", r"0.3174\%"], ["0", "0.003", "1e999999999", "1/0", "0.0031"]),
