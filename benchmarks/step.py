@@ -5,11 +5,12 @@ import multiprocessing
 import os
 import platform
 from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean, median
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
@@ -20,7 +21,7 @@ from benchmarks import limits
 from benchmarks.shapes import SHAPES, save_random
 from benchmarks.trainers import Result, TRLSettings, run_ours, run_trl
 from benchmarks.workload import WORKLOADS, Workload
-from rlmodules.errors import ConfigError, require_known
+from rlmodules.errors import ConfigError, RunError, require_known
 from rlmodules.policy.precision import best_precision
 
 GPU = torch.cuda.is_available()
@@ -28,18 +29,24 @@ TRIAL_STEPS = 2 if GPU else 1  # a GPU's first step loads kernels and records gr
 PATIENCE = 2 if GPU else 1.15  # a trial is stopped once it takes this many times the best one
 
 
-def _quiet() -> None:
+def _write_to(log: str) -> None:
     for descriptor in 1, 2:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), descriptor)
 
 
 def isolated[T](function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
-    """Run in a fresh process, so that its peak memory is its own."""
-    with multiprocessing.get_context("spawn").Pool(1, _quiet) as pool:
-        result = pool.apply_async(function, args).get(timeout)
-        pool.close()
-        pool.join()
-        return result
+    """Run in a fresh process, so that its peak memory is its own. Its output is shown only if it ends early."""
+    spawn = multiprocessing.get_context("spawn")
+    with NamedTemporaryFile() as log, ProcessPoolExecutor(1, spawn, _write_to, (log.name,)) as pool:
+        try:
+            return pool.submit(function, *args).result(timeout)
+        except SystemExit:
+            raise RunError(f"The run stopped: {log.read()[-500:].decode(errors='replace').strip()}") from None
+        except BrokenProcessPool:
+            raise RunError("The run was killed, as when memory runs out.") from None
+        except TimeoutError, KeyboardInterrupt:
+            pool.kill_workers()
+            raise
 
 
 class Search:
@@ -78,8 +85,8 @@ class Search:
             result = isolated(run_trl, self.workload, TRIAL_STEPS, settings, timeout=self.timeout)
             seconds = result.seconds[-1]
             outcome = f"{seconds:.1f} s, {result.peak_bytes / 1e9:.2f} GB"
-        except multiprocessing.TimeoutError:
-            outcome = "stopped: slower, or out of memory"
+        except TimeoutError:
+            outcome = "stopped: slower"
         except Exception as error:
             outcome = f"does not run: {error!r:.100}"
         print(f"  {settings}: {outcome}", flush=True)
@@ -158,5 +165,5 @@ def main(
 if __name__ == "__main__":
     try:
         auto_cli(main, as_positional=False)
-    except ConfigError as error:
+    except (ConfigError, RunError) as error:
         raise SystemExit(error) from None

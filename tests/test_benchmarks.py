@@ -1,13 +1,15 @@
+import signal
 from dataclasses import replace
 
 import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from benchmarks import trainers
+from benchmarks import step, trainers
 from benchmarks.baselines import best_policies
 from benchmarks.shapes import SHAPES, save_random
 from benchmarks.workload import WORKLOADS
+from rlmodules.errors import RunError
 
 SMALL = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "head_dim": 8, "vocab_size": 300}
 
@@ -37,3 +39,12 @@ def test_the_best_trivial_policies_are_found():
     records = [{"task": "countdown", "answer": None, "metadata": {"numbers": n, "target": t}} for n, t in puzzles]
     assert best_policies(records) == {"constant operator": ("a + b + c", 0.25), "constant form": ("a + b - c", 0.75)}
     assert best_policies([{"task": "gcd", "answer": answer} for answer in "2321"]) == {"constant answer": ("2", 0.5)}
+
+
+def test_a_run_that_ends_early_or_takes_too_long_does_not_hang_the_benchmark():
+    with pytest.raises(RunError, match="stopped: bad flag"):
+        step.isolated(exec, "print('bad flag', flush=True); raise SystemExit(2)")
+    with pytest.raises(RunError, match="killed"):
+        step.isolated(signal.raise_signal, signal.SIGKILL)
+    with pytest.raises(TimeoutError):
+        step.isolated(signal.pause, timeout=0.1)
