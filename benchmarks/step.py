@@ -1,16 +1,12 @@
 """Times a training step beside TRL's GRPOTrainer: `python -m benchmarks.step`."""
 
 import math
-import multiprocessing
-import os
 import platform
-from collections.abc import Callable
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean, median
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
@@ -18,6 +14,7 @@ import torch
 from jsonargparse import auto_cli
 
 from benchmarks import limits
+from benchmarks.isolation import isolated
 from benchmarks.shapes import SHAPES, save_random
 from benchmarks.trainers import Result, TRLSettings, run_ours, run_trl
 from benchmarks.workload import WORKLOADS, Workload
@@ -27,26 +24,6 @@ from rlmodules.policy.precision import best_precision
 GPU = torch.cuda.is_available()
 TRIAL_STEPS = 2 if GPU else 1  # a GPU's first step loads kernels and records graphs
 PATIENCE = 2 if GPU else 1.15  # a trial is stopped once it takes this many times the best one
-
-
-def _write_to(log: str) -> None:
-    for descriptor in 1, 2:
-        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), descriptor)
-
-
-def isolated[T](function: Callable[..., T], *args: Any, timeout: float | None = None) -> T:
-    """Run in a fresh process, so that its peak memory is its own. Its output is shown only if it ends early."""
-    spawn = multiprocessing.get_context("spawn")
-    with NamedTemporaryFile() as log, ProcessPoolExecutor(1, spawn, _write_to, (log.name,)) as pool:
-        try:
-            return pool.submit(function, *args).result(timeout)
-        except SystemExit:
-            raise RunError(f"The run stopped: {log.read()[-500:].decode(errors='replace').strip()}") from None
-        except BrokenProcessPool:
-            raise RunError("The run was killed, as when memory runs out.") from None
-        except TimeoutError, KeyboardInterrupt:
-            pool.kill_workers()
-            raise
 
 
 class Search:

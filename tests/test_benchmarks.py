@@ -5,8 +5,9 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from benchmarks import step, trainers
+from benchmarks import trainers
 from benchmarks.baselines import best_policies
+from benchmarks.isolation import isolated
 from benchmarks.shapes import SHAPES, save_random
 from benchmarks.workload import WORKLOADS
 from rlmodules.errors import RunError
@@ -43,8 +44,8 @@ def test_the_best_trivial_policies_are_found():
 
 def test_a_run_that_ends_early_or_takes_too_long_does_not_hang_the_benchmark():
     with pytest.raises(RunError, match="stopped: bad flag"):
-        step.isolated(exec, "print('bad flag', flush=True); raise SystemExit(2)")
+        isolated(exec, "print('bad flag', flush=True); raise SystemExit(2)")
     with pytest.raises(RunError, match="killed"):
-        step.isolated(signal.raise_signal, signal.SIGKILL)
+        isolated(signal.raise_signal, signal.SIGKILL)
     with pytest.raises(TimeoutError):
-        step.isolated(signal.pause, timeout=0.1)
+        isolated(signal.pause, timeout=0.1)
