@@ -3,9 +3,12 @@
 import base64
 import json
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import patch
 
 import pytest
+from huggingface_hub import HfApi, constants
 
 from tests import runs
 
@@ -55,8 +58,15 @@ def hub():
 
 
 def upload(hub, model, folder, flags=""):
-    env = {"HF_ENDPOINT": hub.url, "HF_TOKEN": "none", "HF_HUB_DISABLE_XET": "1", "HF_HUB_OFFLINE": "0"}
-    return runs.finish(runs.start(runs.arguments(model, folder, [UPLOAD, flags]), env=env))
+    """What the callback says."""
+    said = []
+    with (
+        patch.multiple(constants, ENDPOINT=hub.url, HF_HUB_DISABLE_XET=True, HF_HUB_OFFLINE=False),
+        patch.multiple("callbacks.hub", rank_zero_info=said.append, rank_zero_warn=said.append),
+        patch("callbacks.hub.HfApi", partial(HfApi, endpoint=hub.url, token="none")),
+    ):
+        runs.in_process(runs.arguments(model, folder, [UPLOAD, flags]))
+    return "\n".join(said)
 
 
 def test_the_final_model_goes_to_a_private_repository_named_after_the_run(hub, llama, tmp_path):
