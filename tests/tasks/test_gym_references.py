@@ -473,12 +473,25 @@ def test_references_are_right_where_the_library_is_sometimes_wrong(name, options
         ("game_of_life", {"grid_size_x": 3, "grid_size_y": 3, "filled_cells": 4, "simulation_steps": 2}, 10),
         ("game_of_life", {"grid_size_x": 7, "grid_size_y": 7, "filled_cells": 20, "simulation_steps": 4}, 10),
         ("game_of_life", {"grid_size_x": 6, "grid_size_y": 6, "filled_cells": 12, "simulation_steps": 1}, 10),
+        ("bf", {"difficulty": 2}, 8),
+        ("sokoban", {"max_w": 7, "max_h": 7, "min_boxes": 2, "max_boxes": 3}, 12),
+        ("zebra_puzzles", {"num_people": 3, "num_characteristics": 3}, 8),
     ],
 )
 def test_quicker_generators_give_the_librarys_problems_seed_for_seed(name, options, seeds):
     dataset = reasoning_gym.create_dataset(name, **options)
     for seed in range(seeds):
         assert CATALOGUE[name].generate(dataset, seed) == generators.stock(dataset, seed)
+
+
+def test_a_guessed_integral_has_the_slope_of_the_librarys():
+    weights = [0, 0, 0, 0.6, 0, 0.3, 0.1, 0]
+    dataset = reasoning_gym.create_dataset("intermediate_integration", problem_type_weights=weights)
+    for seed in range(16):
+        ours, theirs = CATALOGUE["intermediate_integration"].generate(dataset, seed), generators.stock(dataset, seed)
+        assert ours["question"] == theirs["question"]
+        slopes = [sympy.sympify(item["answer"]).diff("x").evalf(subs={"x": 0.3}) for item in (ours, theirs)]
+        assert float(slopes[0]) == pytest.approx(float(slopes[1]))
 
 
 def test_a_drawing_splits_into_only_one_number_of_rectangles():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rlmodules.episodes import Problem
 from rlmodules.rewards import reading as read
-from rlmodules.tasks.gym import algebra, generators, logic, plans, programs, puzzles, repairs, sudoku, values
+from rlmodules.tasks.gym import algebra, generators, logic, plans, programs, puzzles, repairs, shortcuts, sudoku, values
 from rlmodules.tasks.gym.values import ordering, same
 
 Content = Callable[[Problem], object]
@@ -74,7 +74,7 @@ CATALOGUE: dict[str, Entry] = {
     "arc_agi": Entry(values.matrix, A_GRID, _keys("task_id")),
     "base_conversion": Entry(values.in_base, "The answer is the digits alone."),
     "basic_arithmetic": Entry(NUMBER, A_NUMBER, _keys("expression"), repairs.division),
-    "bf": Entry(same(values.words), "", _keys("bf_program")),
+    "bf": Entry(same(values.words), "", _keys("bf_program"), generate=shortcuts.program),
     "binary_alternation": Entry(NUMBER, A_NUMBER),
     "binary_matrix": Entry(values.matrix, A_GRID),
     "bitwise_arithmetic": Entry(same(values.hexadecimal)),
@@ -99,15 +99,17 @@ CATALOGUE: dict[str, Entry] = {
     "figlet_font": Entry(LETTERS, "The answer is the word alone.", _answer, repairs.figlet),
     "fraction_simplification": Entry(same(read.fraction), "", _keys("numerator", "denominator"), repairs.lowest_terms),
     "futoshiki": Entry(puzzles.futoshiki),
-    "game_of_life": Entry(values.matrix, generate=generators.life),
+    "game_of_life": Entry(values.matrix, generate=shortcuts.life),
     "game_of_life_halting": Entry(WORD, repair=repairs.halting),
     "gcd": Entry(NUMBER, "", _sorted("numbers"), generate=generators.multiples),
     "graph_color": Entry(puzzles.colouring, repair=repairs.colouring),
     "group_anagrams": Entry(same(values.unordered_groups), "", _sorted("words")),
     "gsm_symbolic": Entry(QUANTITY, A_NUMBER, generate=generators.word_problem),
-    "intermediate_integration": Entry(algebra.antiderivative, A_FORMULA, _keys("integrand"), repairs.integral),
+    "intermediate_integration": Entry(
+        algebra.antiderivative, A_FORMULA, _keys("integrand"), repairs.integral, shortcuts.integral
+    ),
     "isomorphic_strings": Entry(WORD),
-    "jugs": Entry(plans.jugs, repair=repairs.jugs, generate=generators.pouring),
+    "jugs": Entry(plans.jugs, repair=repairs.jugs, generate=shortcuts.pouring),
     "kakurasu": Entry(puzzles.kakurasu, A_GRID, _keys("row_sums", "col_sums")),
     "knight_swap": Entry(plans.knight_swap, generate=generators.knights),
     "knights_knaves": Entry(same(values.roles), "", _keys("statements")),
@@ -147,7 +149,9 @@ CATALOGUE: dict[str, Entry] = {
     "rectangle_count": Entry(NUMBER),
     "rotate_matrix": Entry(values.matrix),
     "rotten_oranges": Entry(NUMBER, A_NUMBER, usual="-1"),
-    "rubiks_cube": Entry(plans.rubiks_cube, "The answer is the turns, such as R U' F.", _answer, repairs.cube),
+    "rubiks_cube": Entry(
+        plans.rubiks_cube, "The answer is the turns, such as R U' F.", _answer, repairs.cube, shortcuts.cube
+    ),
     "rush_hour": Entry(plans.rush_hour, repair=repairs.rush_hour),
     "self_reference": Entry(NUMBER, A_NUMBER),
     "sentence_reordering": Entry(ordering(values.caseless), "The answer is the sentence.", _answer),
@@ -157,7 +161,7 @@ CATALOGUE: dict[str, Entry] = {
     "simple_integration": Entry(
         algebra.antiderivative, A_FORMULA, lambda problem: problem.metadata["integrand"].lower()
     ),
-    "sokoban": Entry(plans.sokoban, "Push every box onto a goal."),
+    "sokoban": Entry(plans.sokoban, "Push every box onto a goal.", generate=shortcuts.sokoban),
     "spell_backward": Entry(LETTERS, "The answer is the letters alone."),
     "spiral_matrix": Entry(NUMBERS),
     "string_insertion": Entry(LETTERS, repair=repairs.without_copies("string", "solution")),
@@ -173,7 +177,7 @@ CATALOGUE: dict[str, Entry] = {
     "word_ladder": Entry(puzzles.word_ladder, "Include the first and the last word."),
     "word_sequence_reversal": Entry(ordering(read.items)),
     "word_sorting": Entry(ordering(read.items), "", _answer),
-    "zebra_puzzles": Entry(WORD, "", _lines),
+    "zebra_puzzles": Entry(WORD, "", _lines, generate=shortcuts.zebra),
 }
 
 # Words of the library's questions that would forbid thinking and the answer tags, or that are wrong.

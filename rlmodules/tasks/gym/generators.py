@@ -1,4 +1,4 @@
-"""Problems of the tasks whose own generator stalls, is slow, or cannot take a seed for each problem."""
+"""Problems of the tasks whose own generator stalls, is lopsided or wrong, or cannot take a seed for each problem."""
 
 import math
 from collections.abc import Callable
@@ -10,10 +10,8 @@ from random import Random
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import sympy
 from reasoning_gym.algebra import polynomial_equations
-from reasoning_gym.algorithmic import game_of_life, jugs
 from reasoning_gym.cognition.number_sequences import PatternRule
 from reasoning_gym.games import knight_swap, puzzle24
 
@@ -69,32 +67,6 @@ def sequence(dataset: Any, seed: int) -> Item | None:
     return None if item is None or item["question"].startswith("0, 2, 4, 6") else item  # its fallback
 
 
-_fewest_pours = lru_cache(maxsize=100_000)(jugs.min_moves_n)
-
-
-def pouring(dataset: Any, seed: int) -> Item | None:
-    """The library searches the same few sets of jugs again and again."""
-    with patch.object(jugs, "min_moves_n", lambda sizes, target: _fewest_pours(tuple(sorted(sizes)), target)):
-        return stock(dataset, seed)
-
-
-def after_life(board: np.ndarray, steps: int) -> np.ndarray:
-    """Conway's rules, on a board whose edges wrap around."""
-    for _ in range(steps):
-        around: Any = sum(np.roll(board, shift, 0) for shift in (-1, 0, 1))
-        around = sum(np.roll(around, shift, 1) for shift in (-1, 0, 1))
-        board = ((around == 3) | ((around == 4) & (board == 1))).astype(int)
-    return board
-
-
-def life(dataset: Any, seed: int) -> Item | None:
-    """The library steps cell by cell."""
-    with patch.object(
-        game_of_life.cpl, "evolve2d", lambda boards, timesteps, **_: [after_life(boards[0], timesteps - 1)]
-    ):
-        return stock(dataset, seed)
-
-
 def polygon(dataset: Any, seed: int) -> Item | None:
     """The library's last angle is mostly too large for any polygon. Here the exterior angles share out 360 degrees."""
     config = dataset.config
@@ -129,13 +101,12 @@ def equation(dataset: Any, seed: int) -> Item | None:
     """The library solves by radicals, and misses the real roots that come out in complex form."""
     exact: list[float] = []
 
-    def solve(equation: Any, variable: Any, **_: Any) -> list[Any]:
-        is_equation = isinstance(equation, sympy.Eq)  # not if all its terms cancel
-        intervals = sympy.Poly(equation.lhs).intervals(eps=1e-12) if is_equation else []
+    def solve(polynomial: Any, variable: Any, **_: Any) -> list[Any]:
+        intervals = [] if polynomial.is_number else sympy.Poly(polynomial).intervals(eps=1e-12)  # terms may cancel
         exact[:] = [float(low) for (low, _), _ in intervals]
         return list(map(sympy.Float, exact))
 
-    with patch.object(polynomial_equations, "solve", solve):
+    with patch.multiple(polynomial_equations, solve=solve, Eq=lambda polynomial, zero: polynomial):
         item = stock(dataset, seed)
     if item:
         item["metadata"]["exact"] = exact

@@ -17,7 +17,7 @@ import numpy as np
 import sympy
 from reasoning_gym.arithmetic.decimal_arithmetic import evaluate_expression
 
-from rlmodules.tasks.gym import generators, logic, plans, puzzles
+from rlmodules.tasks.gym import logic, plans, puzzles, shortcuts
 from rlmodules.tasks.source import Item
 
 Changes = dict[str, Any] | None
@@ -173,7 +173,7 @@ def halting(item: Item, config: Any) -> Changes:
     """The library assumes the outcome without playing the game."""
     shown = item["question"].partition("Initial board:")[2]
     board = np.array([int(cell) for cell in re.findall("[01]", shown)]).reshape(config.grid_size_x, config.grid_size_y)
-    return {"answer": str(not generators.after_life(board, config.max_simulation_steps).any())}
+    return {"answer": str(not shortcuts.after_life(board, config.max_simulation_steps).any())}
 
 
 def without_copies(given: str, wanted: str) -> Repair:
@@ -212,7 +212,7 @@ def integral(item: Item, config: Any) -> Changes:
     if "Integral" not in item["answer"]:
         return {}
     integrand, variable = sympy.sympify(item["metadata"]["integrand"]), sympy.Symbol(item["metadata"]["variable"])
-    return {"answer": f"{sympy.integrate(integrand, variable)} + C"}
+    return {"answer": f"{shortcuts.antiderivative(integrand, variable)} + C"}
 
 
 def measures(item: Item, config: Any) -> Changes:
