@@ -91,7 +91,7 @@ class Pretrained:
 
     def load(self, quantization: Quantization | None = None, device: torch.device | str = "cpu") -> Any:
         """The base model in fp32, on the CPU. A quantised one goes straight to `device`."""
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"use_kernels": False}  # or a GPU would fetch other layers' code from the Hub
         if quantization:
             options["device_map"] = {"": device}
         if quantization and not self.saved_quantization:

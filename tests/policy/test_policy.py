@@ -84,3 +84,8 @@ def test_a_later_pack_adds_its_gradient_without_a_tensor_of_the_vocabularys_size
     assert max(event.self_cpu_memory_usage for event in profile.events()) < 40_000 * 128 * 4 / 2
     gradient = {name: weight.grad / 2 for name, weight in policy.trained_parameters().items()}
     torch.testing.assert_close(gradient, expected, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("quantization", [None, "4bit"])
+def test_no_layer_is_swapped_for_a_kernel_from_the_hub(llama, quantization):
+    assert not Pretrained(llama).load(quantization).use_kernels
