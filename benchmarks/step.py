@@ -44,6 +44,7 @@ class Search:
         self.improves(attention="eager")
         if GPU:
             self.improves(attention="sdpa-no-cudnn")
+            self.improves(hub_kernels=True)
         for factor in 2, 0.5:
             while (size := int(self.best.micro_batch * factor)) and self.episodes % size == 0:
                 if not self.improves(micro_batch=size):

@@ -39,12 +39,14 @@ class TRLSettings:
         micro_batch: Episodes per forward pass.
         attention: sdpa, eager, or sdpa-no-cudnn, since cuDNN builds a kernel for each new length.
         generation: generate, continuous-batching, or cuda-graphs, which is continuous batching with them.
+        hub_kernels: Let transformers swap layers for kernels from the Hub, as it does by default. Needs the network.
     """
 
     precision: str
     micro_batch: int = 4
     attention: str = "sdpa"
     generation: str = "generate"
+    hub_kernels: bool = False
 
 
 @dataclass
@@ -177,10 +179,11 @@ def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
     timer.on_train_begin = timer.on_step_end = clock.tick
     prompts = [[{"role": "user", "content": workload.question(number)}] for number in range(steps * workload.prompts)]
     dtype = torch.bfloat16 if settings.precision == "bf16-weights" else torch.float32
+    attention = settings.attention.removesuffix("-no-cudnn")
     with TemporaryDirectory() as folder:
         config = GRPOConfig(
             output_dir=folder,
-            model_init_kwargs={"dtype": dtype, "attn_implementation": settings.attention.removesuffix("-no-cudnn")},
+            model_init_kwargs={"dtype": dtype, "attn_implementation": attention, "use_kernels": settings.hub_kernels},
             use_cpu=not torch.cuda.is_available(),
             bf16=settings.precision == "bf16-mixed",
             gradient_checkpointing=False,
