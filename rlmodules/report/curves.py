@@ -3,9 +3,10 @@
 import math
 import re
 from collections import defaultdict
+from itertools import batched
 from statistics import fmean
 
-from rlmodules.report.runs import Curve, Experiment
+from rlmodules.report.runs import Experiment
 
 Line = dict[str, list[float]]
 """`x` and `y`, and over several runs `low` and `high`."""
@@ -34,20 +35,25 @@ def lines(experiments: list[Experiment]) -> tuple[list[dict[str, Line]], list[st
     if longest > points:
         notes.append(f"A curve of more than {points} steps is shown as at most {points} means of neighbouring steps.")
     return [
-        {name: _line([run.curves[name] for run in experiment.runs if name in run.curves], points) for name in own}
+        {name: _line(name, experiment, points) for name in own}
         for experiment, own in zip(experiments, names, strict=True)
     ], notes
 
 
-def _line(curves: list[Curve], points: int) -> Line:
+def _windows(steps: list[int], points: int, keep_ends: bool) -> list[tuple[int, ...]]:
+    if keep_ends and len(steps) > points:
+        return [(steps[0],), *(_windows(steps[1:-1], points - 2, False) if points > 2 else ()), (steps[-1],)]
+    return list(batched(steps, math.ceil(len(steps) / points), strict=False))
+
+
+def _line(name: str, experiment: Experiment, points: int) -> Line:
     """Where some runs have no value, as when they are shorter, the line is of the others."""
-    steps = sorted({*curve for curve in curves})
-    size = math.ceil(len(steps) / points)
+    curves = [run.curves[name] for run in experiment.runs if name in run.curves]
     line = defaultdict(list)
-    for window in (steps[start : start + size] for start in range(0, len(steps), size)):
+    for window in _windows(sorted({*curve for curve in curves}), points, keep_ends=name.startswith("val/")):
         means = [fmean(values) for curve in curves if (values := [curve[step] for step in window if step in curve])]
-        line["x"].append(round(fmean(window), 1) if size > 1 else window[0])
+        line["x"].append(round(fmean(window), 1) if len(window) > 1 else window[0])
         columns = {"y": fmean(means)} | ({"low": min(means), "high": max(means)} if len(curves) > 1 else {})
-        for name, value in columns.items():
-            line[name].append(float(f"{value:.4g}"))
+        for column, value in columns.items():
+            line[column].append(float(f"{value:.4g}"))
     return dict(line)

@@ -37,6 +37,12 @@ class LoggedRun:
         return (self.folder / FINISHED).exists()
 
     @property
+    def seed(self) -> str:
+        """With the seed of the problems, if that is set apart."""
+        seed, of_data = self.settings.get("seed_everything", "-"), self.settings.get("data.seed", "null")
+        return seed if of_data == "null" else f"{seed}, data {of_data}"
+
+    @property
     def steps(self) -> int:
         return max((max(curve) + 1 for name, curve in self.curves.items() if name.startswith("train/")), default=0)
 
@@ -132,7 +138,7 @@ def _differs(key: str, configs: list[Settings]) -> bool:
 
 def _label(differences: Settings) -> str:
     parts = []
-    for key in sorted(differences, key=lambda key: not key.endswith(".class_path")):
+    for key in sorted(differences, key=lambda key: not key.endswith((".name", ".class_path"))):
         words, value = [word for word in key.split(".") if word != "init_args"], differences[key]
         if words[-1] == "class_path":
             words, value = words[:-1], value.rpartition(".")[2]

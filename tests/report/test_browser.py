@@ -135,6 +135,16 @@ def test_filters_choose_episodes_and_a_group_stands_side_by_side(show, tmp_path)
     assert shown() == "ce" and texts(page, "#count") == ["2 episodes in 2 groups"]
 
 
+def test_a_group_whose_returns_differ_is_not_flat(show, tmp_path):
+    def played(name, group, first_return):
+        return episode(name, "x", group=group, score=Score(False, 1.0, returns=[first_return, 1.0]))
+
+    episodes = [played("a", 0, 0.5), played("b", 0, 0.5), played("c", 1, 0.5), played("d", 1, 0.0)]
+    page = show(logged.run(tmp_path / "run", steps=[episodes]))
+    Select(page.find_element("id", "kind")).select_by_visible_text("rewards differ")
+    assert texts(page, "#count") == ["2 episodes in 1 group"]
+
+
 def test_turns_are_numbered_and_their_tokens_marked(show, tmp_path):
     played = episode("<think>hm~</think>yes", "no", score=Score(turn_rewards=[0.25, 1]))
     page = show(logged.run(tmp_path / "run", steps=[[played]]))

@@ -121,3 +121,10 @@ def test_folders_that_hold_only_an_evaluation_are_passed_over(tmp_path):
     assert write_report([tmp_path / "eval-model", tmp_path / "trained"]) == tmp_path / "trained/report.html"
     with pytest.raises(ConfigError, match="not a run folder"):
         write_report([tmp_path / "eval-model"])
+
+
+def test_a_thinned_curve_keeps_its_first_and_last_validation(tmp_path):
+    rows = [{"val/accuracy": value} for value in [0, *[0.5] * 1200, 1]]
+    line = page_data(write_report([logged.run(tmp_path / "run", rows)]))["experiments"][0]["lines"]["val/accuracy"]
+    assert len(line["x"]) <= 500
+    assert (line["x"][0], line["x"][-1], line["y"][:2], line["y"][-2:]) == (0, 1201, [0, 0.5], [0.5, 1])

@@ -55,6 +55,7 @@ function chart(parent, title, data, { percent, yaxis, ...layout } = {}) {
         margin: { l: 40, r: 14, t: 14, b: 30 },
         xaxis: { ...axis, title: { text: "step", standoff: 4 }, zeroline: false, range: [-LAST_STEP / 50, LAST_STEP * 1.02] },
         yaxis: { ...axis, ...(percent && { tickformat: ".1~%", rangemode: "tozero" }), ...yaxis },
+        uirevision: title.value ?? title, // so that a zoom outlasts the smoothing slider, but not the choice of a metric
         hovermode: "x unified",
         hoverlabel: { namelength: -1 },
         showlegend: false,

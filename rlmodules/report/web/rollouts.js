@@ -18,7 +18,8 @@ const KINDS = { "rewards differ": (group) => !isFlat(group), "rewards are equal"
 
 function isFlat(group) {
   const scored = group.episodes.filter((episode) => episode.reward !== null);
-  return new Set(scored.map((e) => `${e.player} ${e.reward}`)).size === new Set(scored.map((e) => e.player)).size;
+  const result = (e) => String([e.player, e.reward, ...e.messages.flatMap((message) => message.return ?? [])]);
+  return new Set(scored.map(result)).size === new Set(scored.map((e) => e.player)).size;
 }
 
 function matches() {
