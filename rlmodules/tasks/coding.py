@@ -66,7 +66,7 @@ class Coding(FileSource):
         return tested
 
     def item(self, row: Row) -> Item:
-        statement, reference = row.text(*QUESTION), _reference(row)
+        statement, reference = row.prose(*QUESTION), _reference(row)
         if row.column(*SOLUTION) == "canonical_solution":  # HumanEval's continues its prompt
             reference = f"{row.value(*QUESTION)}{row['canonical_solution']}"
         suite, about_tests = suite_of(row, reference, self.shown_tests)

@@ -22,7 +22,8 @@ MAX_ATTEMPTS = 100
 DEFAULT_RANGES = {"numbers": (4, 6), "value": (1, 100), "target": (1, 100)}  # E2H's targets
 NUMBERS_COLUMNS, TARGET_COLUMNS = ("nums", "numbers", "input"), ("target", "output")
 
-_WHOLE = re.compile(r"(-?\d{1,18})(?:\.0*)?")
+_WHOLE = re.compile(r"(-?\d{1,18})(?:\.(?!000$)0*)?")  # 1.000 may be a thousand
+_THOUSANDS = re.compile(r"(?=.*\d,\d{3}(?!\d)).*\d(?:, |;| )+\d")  # a bare comma, where the list has other separators
 _ENTRY = re.compile(r"[^\s,;'\"()\[\]]+")
 
 
@@ -123,7 +124,9 @@ class Countdown(FileSource):
             if self.path is None or given != (None, None):
                 widest = default if self.path is None else (-(10**18), 10**18)
                 low, high = (bound if end is None else end for end, bound in zip(given, widest, strict=True))
-                require(type(low) is type(high) is int, f"min_{name} and max_{name} must be whole numbers.")
+                require(
+                    type(low) is type(high) is int, f"min_{name} and max_{name} must be whole numbers, in plain digits."
+                )
                 require(low <= high, f"min_{name} ({low}) is above max_{name} ({high}).")
                 self.ranges[name] = low, high
         if self.path is None:
@@ -158,10 +161,10 @@ class Countdown(FileSource):
         listed, target = row.text(*NUMBERS_COLUMNS), _WHOLE.fullmatch(row.text(*TARGET_COLUMNS))
         entries = _ENTRY.findall(listed)
         numbers = [int(whole[1]) for whole in map(_WHOLE.fullmatch, entries) if whole]
-        if not 2 <= len(numbers) == len(entries) <= MAX_NUMBERS or min(numbers) < 0:
+        if not 2 <= len(numbers) == len(entries) <= MAX_NUMBERS or min(numbers) < 0 or _THOUSANDS.match(listed):
             raise row.error(f"{listed!r:.80} is not a list of 2 to {MAX_NUMBERS} whole numbers.")
         if not target:
-            raise row.error(f"the target {row.text(*TARGET_COLUMNS)!r:.80} is not a whole number.")
+            raise row.error(f"the target {row.text(*TARGET_COLUMNS)!r:.80} is not a whole number in plain digits.")
         sizes = {"numbers": [len(numbers)], "value": numbers, "target": [int(target[1])]}
         if all(low <= size <= high for name, (low, high) in self.ranges.items() for size in sizes[name]):
             return _item(numbers, int(target[1]), None)

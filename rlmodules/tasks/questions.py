@@ -2,6 +2,7 @@
 
 from rlmodules.episodes import Problem
 from rlmodules.errors import require
+from rlmodules.tasks.choices import choices_of, with_choices
 from rlmodules.tasks.tables import read_table
 from rlmodules.tasks.task import Task
 
@@ -18,4 +19,5 @@ def read_questions(task: Task, path: str | None) -> list[Problem]:
         f"--data.task.name math --data.task.path {path} --data.task.options.answer_column null",
     )
     assert path
-    return [Problem(task.title, 0, row.text(*COLUMNS), None, row) for row in read_table(path, "test", COLUMNS)]
+    rows = read_table(path, "test", COLUMNS)
+    return [Problem(task.title, 0, with_choices(row.prose(*COLUMNS), choices_of(row)), None, row) for row in rows]

@@ -40,9 +40,20 @@ class Row(dict[str, Any]):
             return text
         raise self.error(f"the column '{self.column(*names)}' is empty.")
 
+    def prose(self, *names: str) -> str:
+        """Likewise, for a question, which is never a list or an object."""
+        if isinstance(self.value(*names), list | dict):
+            raise self.error(
+                f"the column '{self.column(*names)}' holds a list or an object, and not text. "
+                "Save one question a row: in pandas, with orient='records'."
+            )
+        return self.text(*names)
+
 
 def as_text(value: Any) -> str:
     """A cell as its author wrote it, without the space round it. A missing value gives ""."""
+    if isinstance(value, bytes):  # as older Parquet writers store text
+        value = value.decode(errors="replace")
     if isinstance(value, str):
         return value.strip().replace("\r\n", "\n")
     if isinstance(value, float) and not math.isinf(value):

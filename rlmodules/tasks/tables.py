@@ -2,9 +2,10 @@
 
 import csv
 import json
+import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
@@ -20,7 +21,12 @@ Numbered = Iterator[tuple[str, int, Any]]
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 20
-_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev)(?:ing|id|idation)?(?![a-z])(?:-\d+-of-\d+[\w-]*)?", re.IGNORECASE)
+_WORD_EDGE = r"(?:(?<![a-z])|(?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"  # also that within mathTrain
+_SPLIT = re.compile(
+    rf"{_WORD_EDGE}(train|test|val|dev|(?<![^/])eval)(?:ing|id|idation|uation)?(?:[ _-]?(?:set|data))?{_WORD_EDGE}",
+    re.IGNORECASE,
+)
+_SHARD = re.compile(r"-\d+-of-\d+[\w-]*|^part-\d{5}\b.*")
 _HUB = re.compile(r"(\w[\w.-]*/[\w.-]+)(?::([^:]*)(?::(.+))?)?")
 
 
@@ -39,6 +45,9 @@ def read_table(path: str, part: Part = "train", columns: Collection[str] = ()) -
     else:
         root, files = Path(path).expanduser(), _files(path)
         chosen = files.get(part) or files.get("") or files.get("train") or files.get("test") or files["val"]
+        if "" in files and len(files) > 1 and part == "train":  # a word such as the dev of std_dev may be no split
+            others = [str(file.relative_to(root)) for kind in files.values() if kind is not chosen for file in kind]
+            logging.getLogger(__name__).warning(f"{path}: going by their names, {others!r:.300} are not trained on.")
         rows = [*_read_file(file, _subset(file.relative_to(root)), columns) for file in chosen]
     require(rows, f"{path} has no rows.")
     return rows
@@ -67,14 +76,14 @@ def _files(path: str) -> dict[str, list[Path]]:
         name = file.relative_to(root)
         if file.suffix.lower() in _READERS and file.is_file() and not any(part[0] in "._" for part in name.parts):
             split = match[1].lower() if (match := _SPLIT.search(str(name))) else ""
-            files.setdefault(split.replace("dev", "val"), []).append(file)
+            files.setdefault("val" if split in ("dev", "eval") else split, []).append(file)
     require(files, f"The folder {path} has no file that ends in {', '.join(_READERS)}.")
     return files
 
 
 def _subset(name: Path) -> str:
     """`easy` for easy.csv, easy_test.csv, easy/train.csv and train/easy.csv."""
-    parts = (_SPLIT.sub("", part).strip("_-. ") for part in (*name.parent.parts, name.stem))
+    parts = (_SPLIT.sub("", _SHARD.sub("", part)).strip("_-. ") for part in (*name.parent.parts, name.stem))
     return next(filter(None, parts), "")
 
 
@@ -112,7 +121,7 @@ def _json(file: Path, columns: Collection[str]) -> Numbered:
 
 def _parse(text: str, file: Path, line: int) -> Any:
     try:
-        return json.loads(text.rstrip())
+        return json.loads(text.rstrip().removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         raise ConfigError(f"{file}, line {line + error.lineno - 1} is not valid JSON: {error.msg}.") from error
     except (ValueError, RecursionError) as error:
@@ -124,7 +133,7 @@ def _csv(file: Path, columns: Collection[str]) -> Numbered:
     with file.open(encoding="utf-8-sig", newline="") as text:
         skipped, separator = _find_header(text, columns)
         reader = csv.reader(islice(text, skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
-        line = skipped + 1
+        line, names = skipped + 1, []
         try:
             header = [name.strip() for name in next(reader, [])]
             names = [plain(name) for name in header if name]
@@ -134,13 +143,22 @@ def _csv(file: Path, columns: Collection[str]) -> Numbered:
             for cells in reader:
                 if len(cells) > width and "".join(cells[width:]).strip():
                     raise csv.Error(f"more cells than the header has. Put quotes round a cell with {separator!r} in it")
-                if "".join(cells).strip() and cells != header:
+                if "".join(cells).strip() and not _repeats(header, cells):
                     record = dict(zip(header, cells + [""] * (width - len(cells)), strict=False))
                     record.pop("", None)
                     yield "line", line, record
                 line = skipped + reader.line_num + 1
         except csv.Error as error:
-            raise ConfigError(f"{file}, line {line} is broken: {error}.") from error
+            has_header = not columns or set(names) & set(map(plain, columns))
+            require(has_header, f"{file} has no header with any of the columns {', '.join(columns)}.")
+            advice = " Put quotes round a cell that starts with one, and double those in it." * ('"' in str(error))
+            raise ConfigError(f"{file}, line {line} is broken: {error}.{advice}") from error
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    """Files that were joined have their header more than once, each perhaps with a byte order mark."""
+    pairs = zip_longest(header, cells, fillvalue="")
+    return all(name.casefold() == cell.strip('\ufeff" ').casefold() for name, cell in pairs)
 
 
 def _find_header(text: TextIO, columns: Collection[str]) -> tuple[int, str]:
@@ -166,6 +184,8 @@ def _arrow(table: Any) -> Numbered:
     for place, column in enumerate(table.schema):
         if types.is_temporal(column.type) or types.is_decimal(column.type):  # which the JSON logs could not hold
             table = table.set_column(place, column.name, table[place].cast("string"))
+        elif types.is_float32(column.type):  # or 3.14 would read as 3.140000104904175
+            table = table.set_column(place, column.name, table[place].cast("string").cast("float64"))
     return (("row", number, record) for number, record in enumerate(table.to_pylist(), 1))
 
 

@@ -159,7 +159,12 @@ class Task:
     @property
     def notes(self) -> list[str]:
         parts = self.parts.items()
-        return [f"{name} uses the {kind} in {file}." for name, part in parts for kind, file in part.found.items()]
+        notes = [f"{name} uses the {kind} in {file}." for name, part in parts for kind, file in part.found.items()]
+        for name, part in parts:
+            named = {level.number: getattr(level.source, "level", None) for level in part.all_levels}
+            if key := [f"{number} is {given!r}" for number, given in named.items() if given is not None]:
+                notes.append(f"Metrics and logs number the levels of {name}: {', '.join(key)}.")
+        return notes
 
     # Problems
 

@@ -12,6 +12,7 @@ import pytest
 from rlmodules import make_task
 from rlmodules.errors import ConfigError
 from rlmodules.tasks import listed
+from rlmodules.tasks.questions import read_questions
 from rlmodules.tasks.tables import read_table
 
 ROWS = [
@@ -54,6 +55,8 @@ SAVED = {
     "blank.csv": "\n,\n" + as_csv(ROWS).replace("\nLong", "\n\n,\n  \nLong") + ",\n",
     "title.csv": "My questions, March\nsep=;\n\n" + as_csv(ROWS, ";"),
     "index.csv": as_csv([{"": number, **row} for number, row in enumerate(ROWS)]),
+    "joined.csv": as_csv(ROWS[:2]) + "\ufeff" + as_csv(CAPITALS[2:]),
+    "joined.jsonl": as_lines(ROWS[:2]) + "\ufeff" + as_lines(ROWS[2:]),
     "tabs.tsv": as_csv(ROWS, "\t"),
     "lines.jsonl": "\ufeff\r\n" + as_lines(CAPITALS).replace("\n", "\r\n\r\n"),
     "lines.json": as_lines(ROWS),
@@ -77,7 +80,7 @@ def test_any_text_survives_a_csv_file(tmp_path):
 
 
 def test_typed_values_become_the_text_that_their_author_meant(tmp_path):
-    from pyarrow import parquet, table
+    from pyarrow import array, parquet, table
 
     values = [True, 0, 10**25, 1e-7, 2.5]
     path = write(tmp_path / "a.jsonl", as_lines({"question": "?", "answer": value} for value in values))
@@ -87,6 +90,9 @@ def test_typed_values_become_the_text_that_their_author_meant(tmp_path):
     parquet.write_table(table({"Question": ["?"], "answer": [2**62 + 1], "day": [day]}), tmp_path / "a.parquet")
     problem = make_task("math", path=str(tmp_path / "a.parquet")).problem(0, 0)
     assert (problem.answer, problem.metadata) == (str(2**62 + 1), {"day": "2024-01-05"})
+    parquet.write_table(table({"question": [b"Pi?"], "answer": array([3.14], "float32")}), tmp_path / "b.parquet")
+    problem = make_task("math", path=str(tmp_path / "b.parquet")).problem(0, 0)
+    assert (problem.question, problem.answer) == ("Pi?", "3.14")
 
 
 @pytest.mark.parametrize(
@@ -109,6 +115,12 @@ def test_typed_values_become_the_text_that_their_author_meant(tmp_path):
         ("a.jsonl", questions("q", level=1) + questions("r"), "line 2: .*level"),
         ("a.json", '[\n{"question": "q", "answer": 1},\n{"question" 2}\n]', "line 3 is not valid JSON"),
         ("a.json", '[{"question": "q", "answer": 1}, {"question": "r"}]', "entry 2: there is no column"),
+        ("a.json", '{"question": {"0": "q"}, "answer": {"0": 1}}', "holds a list or an object.*orient='records'"),
+        ("a.jsonl", '{"question": "q", "answer": ["Lima"]}', "is a list"),
+        ("a.jsonl", '{"question": "q", "choices": ["x", "y"], "answer": 1}', "none of the options.*first_option"),
+        ("a.csv", "question,answer\nq,#DIV/0!\n", "line 2: .* a spreadsheet's error"),
+        ("a.csv", "My quiz\n\nq,a\nq1,1\n", "no header with any of the columns question"),
+        ("a.tsv", 'question\tanswer\n"Hamlet" is by?\tx\n', "line 2 is broken.*double those in it"),
         ("a.parquet", "text", "not a whole Parquet file"),
         ("a.xlsx", "text", "must end in"),
     ],
@@ -153,7 +165,10 @@ def test_levels_are_chosen_by_name_or_by_file_and_a_file_is_read_once_until_it_c
     assert levels(make_task("math", **options)) == [["new0"]]
 
 
-@pytest.mark.parametrize("layout", ["{level}/{split}.jsonl", "{split}/{level}.jsonl", "level{level}_{split}.jsonl"])
+@pytest.mark.parametrize(
+    "layout",
+    ["{level}/{split}.jsonl", "{split}/{level}.jsonl", "level{level}_{split}.jsonl", "{level}/{split}set.jsonl"],
+)
 def test_a_folder_gives_levels_and_keeps_test_rows_out_of_training(tmp_path, layout):
     for level, split in (2, "train"), (2, "test"), (2, "dev"), (10, "train"), (10, "test"), (11, "test"):
         write(tmp_path / layout.format(level=level, split=split), questions(f"{split}{level}-", 8))
@@ -245,7 +260,15 @@ def test_countdown_reads_published_files_with_a_level_for_each_count(tmp_path, n
     assert levels(make_task("countdown", path=path, levels=[{"max_value": 50}])) == levels(task)[1:]
 
 
-@pytest.mark.parametrize("row", ['{"nums": [1.5, 2], "target": 3}', '{"nums": [1, 2], "target": "1 + 2"}'])
+@pytest.mark.parametrize(
+    "row",
+    [
+        '{"nums": [1.5, 2], "target": 3}',
+        '{"nums": [1, 2], "target": "1 + 2"}',
+        '{"nums": [1, 2], "target": "1.000"}',
+        '{"nums": "1,500; 2", "target": 3}',
+    ],
+)
 def test_countdown_refuses_rows_that_are_not_whole_numbers(tmp_path, row):
     with pytest.raises(ConfigError, match=r"line 1: .* whole number"):
         make_task("countdown", path=write(tmp_path / "a.jsonl", row))
@@ -299,3 +322,38 @@ def test_a_held_out_level_is_never_trained_on_however_it_is_written():
     for name, default in ("countdown", {"shuffle": True}), ("connect_four", {"rows": 6}), ("gcd", {"min_numbers": 2}):
         with pytest.raises(ConfigError, match="is in both"):
             make_task(name, levels=[{}], test_levels=[default])
+
+
+@pytest.mark.parametrize(
+    ("trained", "others"),
+    [
+        (["mathTrain"], ["mathTest", "eval"]),
+        (["TrainSet"], ["TestSet", "algebra"]),
+        (["contest"], ["std_dev"]),
+        (["data-00000-of-00002", "data-00001-of-00002"], []),
+        (["part-00000-1a2b.c000", "part-00001-1a2b.c000"], []),
+    ],
+)
+def test_the_names_in_a_folder_say_what_trains_and_a_doubt_is_shown(tmp_path, caplog, trained, others):
+    for name in trained + others:
+        write(tmp_path / f"{name}.jsonl", questions(name))
+    assert levels(make_task("math", path=str(tmp_path))) == [[f"{name}0" for name in trained]]
+    assert all((name in caplog.text) == (name in others) for name in ("algebra", "std_dev"))
+
+
+def test_a_run_says_which_number_each_named_level_has(tmp_path):
+    task = make_task(
+        "math", path=write(tmp_path / "a.jsonl", questions("q", level="hard") + questions("r", level="easy"))
+    )
+    assert task.notes == ["Metrics and logs number the levels of math: 0 is 'easy', 1 is 'hard'."]
+
+
+@pytest.mark.parametrize(
+    ("choices", "answer", "first"),
+    [(["1", "2", "it's 3"], 2, 0), ("['1' '2'\n \"it's 3\"]", "C", None), ('[1, 2, "it\'s 3"]', "3", 1)],
+)
+def test_options_are_asked_alike_in_training_and_by_predict(tmp_path, choices, answer, first):
+    path = write(tmp_path / "a.jsonl", as_lines([{"question": "1 + 2?", "choices": choices, "answer": answer}]))
+    task = make_task("math", path=path, options={"first_option": first})
+    assert task.problem(0, 0).answer == "C"
+    assert task.problem(0, 0).question == read_questions(task, path)[0].question == "1 + 2?\nA) 1\nB) 2\nC) it's 3"
