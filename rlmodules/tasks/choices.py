@@ -8,14 +8,14 @@ from string import ascii_uppercase
 from rlmodules.tasks.rows import Row, as_text
 
 # numpy writes a list without commas, and Python would read its strings as one.
-_ENTRY = re.compile(r"""('(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|[\d.]++)(\s+(?=['"\d-]))?""")
+_ENTRY = re.compile(r"""('(?:\\.|[^'\\])*+'?|"(?:\\.|[^"\\])*+"?|[\d.]++)(\s+(?=['"\d-]))?""")
 
 
 def choices_of(row: Row) -> dict[str, str]:
     """The options by letter, from a list or an object with letters as its keys. A CSV file holds them as text."""
     options = row.get(row.column("options", "choices") or "")
     if isinstance(options, str):
-        with suppress(ValueError, SyntaxError):
+        with suppress(ValueError, SyntaxError, TypeError):
             options = ast.literal_eval(_ENTRY.sub(lambda entry: entry[1] + "," * bool(entry[2]), options))
     if isinstance(options, list):
         options = dict(zip(ascii_uppercase, options, strict=False))

@@ -21,12 +21,12 @@ Numbered = Iterator[tuple[str, int, Any]]
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 20
-_WORD_EDGE = r"(?:(?<![a-z])|(?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"  # also that within mathTrain
-_SPLIT = re.compile(
-    rf"{_WORD_EDGE}(train|test|val|dev|(?<![^/])eval)(?:ing|id|idation|uation)?(?:[ _-]?(?:set|data))?{_WORD_EDGE}",
-    re.IGNORECASE,
+_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev)(?:ing|id|idation)?(?![a-z])(?:-\d+-of-\d+[\w-]*)?", re.IGNORECASE)
+_EDGE = r"(?:(?<![a-z])|(?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"
+_RUN_ON_SPLIT = re.compile(  # as in testset and mathTrain
+    rf"{_EDGE}(train|test|(?:val|dev)(?=set|data)|(?<![^/])eval(?=\.|$))(?:ing)?(?:data)?(?:set)?{_EDGE}", re.IGNORECASE
 )
-_SHARD = re.compile(r"-\d+-of-\d+[\w-]*|^part-\d{5}\b.*")
+_SHARD = re.compile(r"-\d{5}-of-\d{5}[\w-]*|^part-\d{5}(?:-[\da-f]{4}.*|$)")
 _HUB = re.compile(r"(\w[\w.-]*/[\w.-]+)(?::([^:]*)(?::(.+))?)?")
 
 
@@ -75,15 +75,17 @@ def _files(path: str) -> dict[str, list[Path]]:
     for file in sorted(root.rglob("*"), key=lambda file: natural(str(file))):
         name = file.relative_to(root)
         if file.suffix.lower() in _READERS and file.is_file() and not any(part[0] in "._" for part in name.parts):
-            split = match[1].lower() if (match := _SPLIT.search(str(name))) else ""
-            files.setdefault("val" if split in ("dev", "eval") else split, []).append(file)
+            # Of names that run on, the file's says more than its folder's.
+            words = _SPLIT.findall(str(name)) or _RUN_ON_SPLIT.findall(str(name))[::-1] or [""]
+            files.setdefault(re.sub("dev|eval", "val", words[0].lower()), []).append(file)
     require(files, f"The folder {path} has no file that ends in {', '.join(_READERS)}.")
     return files
 
 
 def _subset(name: Path) -> str:
     """`easy` for easy.csv, easy_test.csv, easy/train.csv and train/easy.csv."""
-    parts = (_SPLIT.sub("", _SHARD.sub("", part)).strip("_-. ") for part in (*name.parent.parts, name.stem))
+    split = _SPLIT if _SPLIT.search(str(name)) else _RUN_ON_SPLIT
+    parts = (split.sub("", _SHARD.sub("", part)).strip("_-. ") for part in (*name.parent.parts, name.stem))
     return next(filter(None, parts), "")
 
 

@@ -167,7 +167,15 @@ def test_levels_are_chosen_by_name_or_by_file_and_a_file_is_read_once_until_it_c
 
 @pytest.mark.parametrize(
     "layout",
-    ["{level}/{split}.jsonl", "{split}/{level}.jsonl", "level{level}_{split}.jsonl", "{level}/{split}set.jsonl"],
+    [
+        "{level}/{split}.jsonl",
+        "{split}/{level}.jsonl",
+        "level{level}_{split}.jsonl",
+        "{level}/{split}set.jsonl",
+        "{level}/TrainData/{split}.jsonl",
+        "{level}/eval/tTest_{split}.jsonl",
+        "{level}/trainTestSplit/{split}Data.jsonl",
+    ],
 )
 def test_a_folder_gives_levels_and_keeps_test_rows_out_of_training(tmp_path, layout):
     for level, split in (2, "train"), (2, "test"), (2, "dev"), (10, "train"), (10, "test"), (11, "test"):
