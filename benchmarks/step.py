@@ -24,6 +24,7 @@ from rlmodules.policy.precision import best_precision
 GPU = torch.cuda.is_available()
 TRIAL_STEPS = 2 if GPU else 1  # a GPU's first step loads kernels and records graphs
 PATIENCE = 2 if GPU else 1.15  # a trial is stopped once it takes this many times the best one
+COMPILE_SECONDS = 600
 
 
 class Search:
@@ -52,6 +53,8 @@ class Search:
         self.improves(generation="continuous-batching")
         if GPU:
             self.improves(generation="cuda-graphs")
+            self.timeout = self.timeout and self.timeout + COMPILE_SECONDS
+            self.improves(generation="compiled")
         return self.best
 
     def improves(self, **change: Any) -> bool:

@@ -38,7 +38,8 @@ class TRLSettings:
         precision: fp32, bf16-mixed (fp32 weights, as ours) or bf16-weights.
         micro_batch: Episodes per forward pass.
         attention: sdpa, eager, or sdpa-no-cudnn, since cuDNN builds a kernel for each new length.
-        generation: generate, continuous-batching, or cuda-graphs, which is continuous batching with them.
+        generation: generate; compiled, which is that on a static cache; continuous-batching; or cuda-graphs, which is
+            continuous batching with them.
         hub_kernels: Let transformers swap layers for kernels from the Hub, as it does by default. Needs the network.
     """
 
@@ -180,6 +181,10 @@ def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
     prompts = [[{"role": "user", "content": workload.question(number)}] for number in range(steps * workload.prompts)]
     dtype = torch.bfloat16 if settings.precision == "bf16-weights" else torch.float32
     attention = settings.attention.removesuffix("-no-cudnn")
+    compiled, graphs = (settings.generation == name for name in ("compiled", "cuda-graphs"))
+    continuous = graphs or settings.generation == "continuous-batching"
+    if continuous and settings.precision == "bf16-mixed":
+        raise ValueError("continuous batching would turn the weights into bf16 for good")
     with TemporaryDirectory() as folder:
         config = GRPOConfig(
             output_dir=folder,
@@ -187,8 +192,10 @@ def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
             use_cpu=not torch.cuda.is_available(),
             bf16=settings.precision == "bf16-mixed",
             gradient_checkpointing=False,
-            use_transformers_continuous_batching=settings.generation != "generate",
-            transformers_continuous_batching_config={"use_cuda_graph": settings.generation == "cuda-graphs"},
+            use_transformers_continuous_batching=continuous,
+            transformers_continuous_batching_config={"use_cuda_graph": graphs},
+            cache_implementation="static" if compiled else None,
+            pad_to_multiple_of="auto" if settings.attention == "sdpa" else None,  # which only cuDNN gains from
             per_device_train_batch_size=settings.micro_batch,
             gradient_accumulation_steps=workload.prompts * workload.group_size // settings.micro_batch,
             num_generations=workload.group_size,
@@ -211,6 +218,7 @@ def run_trl(workload: Workload, steps: int, settings: TRLSettings) -> Result:
             else None
         )
         trainer: Any = GRPOTrainer(workload.model, synthetic, config, dataset, callbacks=[timer], peft_config=lora)
+        trainer.generation_config.disable_compile = not compiled  # TRL has no option for it
         sampling, generate = Clock(), trainer._generate
 
         def timed_generate(*args: Any, **kwargs: Any) -> Any:

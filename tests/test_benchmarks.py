@@ -22,14 +22,14 @@ def test_a_shape_has_the_published_size(name, published):
     assert model.num_parameters() == pytest.approx(published, rel=0.005)
 
 
-@pytest.mark.parametrize("name", SHAPES)
-def test_both_trainers_do_the_same_work_on_random_weights(tmp_path, monkeypatch, name):
+@pytest.mark.parametrize(("name", "generation"), list(zip(SHAPES, ["generate", "compiled"], strict=True)))
+def test_both_trainers_do_the_same_work_on_random_weights(tmp_path, monkeypatch, name, generation):
     pytest.importorskip("trl")
     monkeypatch.setattr("sys.argv", ["main.py"])
     model = save_random(SHAPES[name] | SMALL, tmp_path)
     workload = replace(WORKLOADS[name], model=model, prompts=2, prompt_tokens=40, new_tokens=5)
     ours = trainers.run_ours(workload, 2, [])
-    theirs = trainers.run_trl(workload, 2, trainers.TRLSettings("fp32"))
+    theirs = trainers.run_trl(workload, 2, trainers.TRLSettings("fp32", generation=generation))
     assert ours.reply_tokens == theirs.reply_tokens == [5, 5]
     assert ours.flat_groups == theirs.flat_groups == 0
     assert 2 * 38 + 16 < ours.distinct_tokens <= 2 * 40 + 16 * 4 and ours.decoding_steps == 5
