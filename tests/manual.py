@@ -13,6 +13,7 @@ from tests.runs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SHORT = "--trainer.max_steps 1 --data.prompts_per_step 2 --data.eval_size 1 --model.group_size 2"
+SHORT += " --trainer.num_sanity_val_steps 0"  # it validates after its step
 NEEDS_RUNS = "reports.md"  # it goes on in the README's folder
 TOO_LONG = "results.md"
 

@@ -24,6 +24,7 @@ def test_python_samples_run(page, tmp_path, monkeypatch):
 def test_commands_run(tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(tiny.SMOLLM)
     sizes = tiny.GROUPED | {"vocab_size": len(tokenizer), "max_position_embeddings": 8192, "hidden_size": 8}
+    sizes["num_hidden_layers"] = 1
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **sizes))
     for part in tokenizer, model:
         part.save_pretrained(tmp_path / "model")
