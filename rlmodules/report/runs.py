@@ -39,7 +39,7 @@ class LoggedRun:
     @property
     def seed(self) -> str:
         """With the seed of the problems, if that is set apart."""
-        seed, of_data = self.settings.get("seed_everything", "-"), self.settings.get("data.seed", "null")
+        seed, of_data = self.settings.get("seed_everything", "\N{EN DASH}"), self.settings.get("data.seed", "null")
         return seed if of_data == "null" else f"{seed}, data {of_data}"
 
     @property

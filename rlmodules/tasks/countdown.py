@@ -124,9 +124,7 @@ class Countdown(FileSource):
             if self.path is None or given != (None, None):
                 widest = default if self.path is None else (-(10**18), 10**18)
                 low, high = (bound if end is None else end for end, bound in zip(given, widest, strict=True))
-                require(
-                    type(low) is type(high) is int, f"min_{name} and max_{name} must be whole numbers, in plain digits."
-                )
+                require(type(low) is type(high) is int, f"min_{name} and max_{name} must be whole numbers.")
                 require(low <= high, f"min_{name} ({low}) is above max_{name} ({high}).")
                 self.ranges[name] = low, high
         if self.path is None:
@@ -162,7 +160,7 @@ class Countdown(FileSource):
         entries = _ENTRY.findall(listed)
         numbers = [int(whole[1]) for whole in map(_WHOLE.fullmatch, entries) if whole]
         if not 2 <= len(numbers) == len(entries) <= MAX_NUMBERS or min(numbers) < 0 or _THOUSANDS.match(listed):
-            raise row.error(f"{listed!r:.80} is not a list of 2 to {MAX_NUMBERS} whole numbers.")
+            raise row.error(f"{listed!r:.80} is not a list of 2 to {MAX_NUMBERS} whole numbers in plain digits.")
         if not target:
             raise row.error(f"the target {row.text(*TARGET_COLUMNS)!r:.80} is not a whole number in plain digits.")
         sizes = {"numbers": [len(numbers)], "value": numbers, "target": [int(target[1])]}
