@@ -1,5 +1,6 @@
 """Processes that start with the libraries already imported, which takes longer than most runs in these tests."""
 
+import fcntl
 import multiprocessing
 import os
 import runpy
@@ -15,13 +16,16 @@ from lightning.fabric.plugins.environments.lightning import find_free_network_po
 from lightning.pytorch.utilities import rank_zero_only
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["rlmodules.cli", "callbacks", "transformers.models.llama.modeling_llama", "peft"])
+CONTEXT.set_forkserver_preload(
+    ["rlmodules.cli", "callbacks", "transformers.models.llama.modeling_llama", "peft.tuners.lora.bnb"]
+)
 AT_IMPORT = dict(os.environ)  # the libraries read it once, so not from whichever test forks first
 
 
 def _become(words, log, env):
     for descriptor in 1, 2:
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), descriptor)
+    fcntl.flock(1, fcntl.LOCK_SH)  # held until no process has this output open
     sys.stdout.reconfigure(line_buffering=True)
     os.environ.clear()
     os.environ.update(env)
@@ -52,7 +56,7 @@ def started(script, *args, ranks=1):
 
 
 def run(script, *args, ranks=1, code=0):
-    """The output, once every rank has ended with `code`."""
+    """The output, once every rank has ended with `code`, and so has whatever it started. None is any failure."""
     with started(script, *args, ranks=ranks) as (processes, log):
         running = {process.sentinel: process for process in processes}
         while running:
@@ -60,5 +64,7 @@ def run(script, *args, ranks=1, code=0):
             assert ended, log.read_text()
             for process in map(running.pop, ended):
                 process.join()
-                assert process.exitcode == code, log.read_text()
-        return log.read_text()
+                assert process.exitcode != 0 if code is None else process.exitcode == code, log.read_text()
+        with log.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            return file.read()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rlmodules import commands
 from tests.runs import ROOT
+from tests.tiny import SMOLLM
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SHORT = "--trainer.max_steps 1 --data.prompts_per_step 2 --data.eval_size 1 --model.group_size 2"
@@ -31,7 +32,7 @@ def save_files(page):
 
 
 def run(line, model):
-    words = shlex.split(line.replace("runs/NAME", "runs/first"), comments=True)[2:]
+    words = shlex.split(line.replace("runs/NAME", "runs/first").replace(SMOLLM, model), comments=True)[2:]
     words = [path for word in words for path in (glob(word) if word.endswith("*") else [word])]
     if words[0] == "fit":  # after the configs, and before the flags
         place = max((at + 2 for at, word in enumerate(words) if word == "--config"), default=1)

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import ClassVar
 from unittest.mock import patch
 
 import torch
@@ -20,6 +21,8 @@ RATE = 0.25
 
 SGD = f"--model.optimizer torch.optim.SGD --model.learning_rate {RATE} --trainer.gradient_clip_val null"
 """A step then changes the weights by exactly `RATE` times the gradient."""
+ROOM = "--model.sampling.max_new_tokens 12"
+"""For a real task's answers, or a thinking budget."""
 KEEP_ALL = "--callbacks.checkpoints.every_n_steps 1 --callbacks.checkpoints.keep_last null"
 
 
@@ -34,7 +37,7 @@ def words(flags):
 
 def arguments(model, folder, flags, command="fit"):
     config = {
-        "model": {"name": model, "group_size": 4, "thinking": None, "sampling": {"max_new_tokens": 12}},
+        "model": {"name": model, "group_size": 4, "thinking": None, "sampling": {"max_new_tokens": 6}},
         "data": {"task": {"name": "scripted"}, "prompts_per_step": 3, "eval_size": 3},
         "callbacks": {"report": None},
         "trainer": {
@@ -47,9 +50,23 @@ def arguments(model, folder, flags, command="fit"):
     return [command, "--plugins", PLUGIN, "--config", json.dumps(config), *words(flags)]
 
 
+class Reusing(CLI):
+    """Builds each command's parser once, since that is a seventh of a tiny run."""
+
+    parsers: ClassVar = {}
+
+    def setup_parser(self, *args):
+        (command,) = self.subcommands()
+        if command not in self.parsers:
+            before = set(vars(self))
+            super().setup_parser(*args)
+            self.parsers[command] = {name: value for name, value in vars(self).items() if name not in before}
+        vars(self).update(self.parsers[command])
+
+
 def in_process(args):
     with patch.object(sys, "argv", ["main.py", *args]):
-        return CLI()
+        return Reusing()
 
 
 def start(args, launcher=(), **options):

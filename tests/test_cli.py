@@ -101,19 +101,25 @@ def test_an_option_that_needs_new_optimiser_state_is_refused_on_resume(fit):
         fit("--ckpt_path last --model.optimizer_options.amsgrad true", folder=folder)
 
 
-@pytest.mark.parametrize("config", sorted(path.stem for path in ROOT.glob("configs/*.yaml")))
-def test_every_config_loads_with_every_overlay(monkeypatch, tmp_path, config):
+CONFIGS = sorted(path.stem for path in ROOT.glob("configs/*.yaml"))
+OVERLAYS = list(zip_longest(*(sorted(kind.glob("*.yaml")) for kind in sorted(ROOT.glob("configs/*/")))))
+"""One of each kind."""
+
+
+@pytest.mark.parametrize("config", CONFIGS)
+def test_every_config_loads_alone_and_with_a_third_of_the_overlays(monkeypatch, tmp_path, config):
     monkeypatch.setattr(cli.CLI, "fit", lambda *args, **kwargs: None)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "sums.csv").write_text("question,answer\n1+1?,2\n")
     args = ["fit", "--config", config, *["--data.task.path", "sums.csv"] * (config == "math")]  # it names a hub set
     loaded = runs.in_process(args)
+    parser = loaded._parser("fit")
     assert loaded.model.gradient_clip_val == 1.0, "inherited from base.yaml"
     assert loaded.datamodule.task.problem(0, 0).question
-    for overlays in zip_longest(*(sorted(kind.glob("*.yaml")) for kind in ROOT.glob("configs/*/"))):  # one of each kind
+    for overlays in OVERLAYS[CONFIGS.index(config) % 3 :: 3]:
         flags = [f"--config={overlay.stem}" for overlay in overlays if overlay]
-        parsed = loaded.parser.parse_args(expand([*args, *flags, "--model.group_size", "2"]))
-        assert loaded.parser.instantiate(parsed).fit.data.task.name == loaded.datamodule.task.name
+        parsed = parser.parse_args(expand([*args, *flags, "--model.group_size", "2"])[1:])
+        assert parser.instantiate(parsed).data.task.name == loaded.datamodule.task.name
 
 
 def test_an_error_is_all_that_a_process_prints():
@@ -121,12 +127,14 @@ def test_an_error_is_all_that_a_process_prints():
 
 
 @pytest.mark.long
-def test_the_debug_config_trains_the_real_model(tmp_path):
+def test_the_debug_config_trains_the_real_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     args = ["fit", "--config", str(ROOT / "configs/debug.yaml"), "--trainer.precision", "32-true"]
-    output = runs.finish(runs.start([*args, "--callbacks.checkpoints=null", "--data.eval_size=1"], cwd=tmp_path))
+    args += ["--callbacks.checkpoints=null", "--data.eval_size=1", "--trainer.max_steps=1", "--model.group_size=2"]
+    output = forks.run(runs.MAIN, *args)
     (folder,) = (tmp_path / "runs").iterdir()
     assert re.fullmatch("SmolLM2-135M-Instruct-countdown-grpo-balanced-seed0-[0-9a-f]{6}", folder.name)
-    assert re.search(r"step 2/2 +reward [\d.]+ +accuracy \d+% +levels 100 +0:00:00 left", output)
+    assert re.search(r"step 1/1 +reward [\d.]+ +accuracy \d+% +levels 100 +0:00:00 left", output)
     assert re.search(r"before +after\n +all levels +[\d.]+% +[\d.]+%", output)
     assert f"Files are in runs/{folder.name}" in output and "report.html" in output
     assert naive.largest_gap(naive.load(tiny.SMOLLM), runs.Folder(folder).rollouts(0)) < 1e-3

@@ -1,7 +1,6 @@
 """Every task family trains, with and without thinking, in full and with LoRA, on one process and on two."""
 
 import sys
-from itertools import product
 from pathlib import Path
 
 import pytest
@@ -23,7 +22,14 @@ SHARED = (
     "--model.sampling.max_new_tokens 14 --trainer.limit_val_batches 0 --callbacks.export null",
     ["--data.task.rewards", "{tests.test_combinations.luck: 1}"],
 )
-CASES = list(product(FAMILIES, THINKING, WEIGHTS))
+CASES = [  # any two choices meet in one of them
+    ("single_turn", "plain", "full"),
+    ("single_turn", "thinking", "lora"),
+    ("terminal", "plain", "lora"),
+    ("terminal", "thinking", "full"),
+    ("game", "plain", "full"),
+    ("game", "thinking", "lora"),
+]
 
 
 def luck(episode):

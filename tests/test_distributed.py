@@ -100,7 +100,7 @@ def test_qlora_on_two_ranks_matches_one(fit, tmp_path, precision):
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_failure_on_one_rank_ends_all(llama, tmp_path, rank):
     crash = f"--trainer.callbacks+ scripted.BreakOnNCCL --trainer.callbacks.step 1 --trainer.callbacks.rank {rank}"
-    output = runs.finish(runs.start(runs.arguments(llama, tmp_path, [crash, "--trainer.devices 2"])), code=None)
+    output = forks.run(runs.MAIN, *runs.arguments(llama, tmp_path, [crash, "--trainer.devices 2"]), code=None)
     assert "Crash" in output
     assert "Left waiting" not in output
 

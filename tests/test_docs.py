@@ -1,14 +1,12 @@
-import os
 import re
-import subprocess
-import sys
 
 import pytest
+import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from tests import forks, tiny
 from tests.manual import PAGES, blocks, save_files
-from tests.runs import ROOT
+from tests.runs import ROOM, ROOT
 from tests.sandboxed import needs_sandbox
 
 
@@ -21,15 +19,18 @@ def test_python_samples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.long
 @needs_sandbox
-def test_commands_run(tmp_path):
+def test_commands_run(tmp_path, monkeypatch):
     tokenizer = AutoTokenizer.from_pretrained(tiny.SMOLLM)
     sizes = tiny.GROUPED | {"vocab_size": len(tokenizer), "max_position_embeddings": 8192, "hidden_size": 8}
     sizes["num_hidden_layers"] = 1
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **sizes))
+    with torch.no_grad():  # it ends a reply within about ten tokens
+        model.model.embed_tokens.weight[:, 0] = 1
+        model.lm_head.weight[tokenizer.eos_token_id, 0] = 3
     for part in tokenizer, model:
         part.save_pretrained(tmp_path / "model")
-    command = [sys.executable, "-m", "tests.manual", tmp_path / "model", tmp_path]
-    output = subprocess.check_output(command, cwd=ROOT, text=True, env=os.environ | {"WANDB_MODE": "offline"})
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    output = forks.run(ROOT / "tests/manual.py", tmp_path / "model", tmp_path)
     assert output.count("$ python main.py") > 30
 
 
@@ -44,6 +45,7 @@ def test_the_extensions_of_the_manual_work_together(fit, tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     save_files(ROOT / "docs/extending.md")
     run = fit(
+        ROOM,
         "--plugins addition.py best_reply.py --data.task.name addition --trainer.callbacks+ best_reply.BestReply",
         ["--data.task.rewards", "{brevity.py: {weight: 0.2, limit: 60}}", "--trainer.max_steps", "1"],
     )

@@ -16,9 +16,10 @@ from rlmodules.policy.loading import Pretrained
 from rlmodules.run_keeper import RunKeeper
 from rlmodules.run_names import run_name
 from tests import forks, runs, tiny
-from tests.runs import assert_close
+from tests.runs import ROOM, assert_close
 
 SIX_STEPS = "--trainer.max_steps 6 --trainer.val_check_interval 2 --model.kl_coef 0.1 --model.learning_rate 0.01"
+SIX_STEPS += " --model.sampling.max_new_tokens 3"
 SCHEDULES = ["--model.rate_schedule", "cosine", "--data.schedule", "cosine", "--data.task.levels", "[{}, {padding: 2}]"]
 LAST = "--ckpt_path last"
 
@@ -38,14 +39,15 @@ def assert_same_run(resumed, unbroken):
 
 
 @pytest.mark.parametrize("data", ["", "--data.train_size 6", "--data.train_size 7 --trainer.max_epochs 2"])
-def test_a_resumed_run_equals_an_unbroken_one(fit, tmp_path, subtests, data):
-    unbroken = fit(SIX_STEPS, SCHEDULES, data)
-    for every, crash in (3, 3), (3, 5), (2, 2), (4, 5), (5, 2):
-        flags = SIX_STEPS, SCHEDULES, data, f"--callbacks.checkpoints.every_n_steps {every}", LAST
-        with subtests.test(every=every, crash=crash):
-            with crashes():
-                fit(*flags, crash_before(crash), folder=tmp_path / f"{every}-{crash}")
-            assert_same_run(fit(*flags, folder=tmp_path / f"{every}-{crash}"), unbroken)
+def test_a_resumed_run_equals_an_unbroken_one(fit, tmp_path, data):
+    """One run crashes with no checkpoint, then right after one and later, at and between validations and epochs."""
+    flags, run = (SIX_STEPS, SCHEDULES, data, LAST), runs.Folder(tmp_path / "broken")
+    for every, crash, saved in (5, 2, None), (2, 2, 2), (3, 3, 3), (3, 5, 3), (4, 5, 4):
+        with crashes():
+            fit(*flags, f"--callbacks.checkpoints.every_n_steps {every}", crash_before(crash), folder=run.path)
+        last = run.path / "checkpoints/last.ckpt"
+        assert (checkpoint_io.load(last)["global_step"] if last.exists() else None) == saved
+    assert_same_run(fit(*flags, folder=run.path), fit(*flags))
 
 
 @pytest.mark.parametrize(
@@ -204,7 +206,7 @@ def write_questions(path, levels):
 
 def test_a_file_that_gains_a_level_can_be_tested_on_but_not_resumed(fit, tmp_path):
     write_questions(tmp_path / "q.csv", levels=2)
-    run = fit(f"--data.task.name math --data.task.path {tmp_path}/q.csv")
+    run = fit(f"--data.task.name math --data.task.path {tmp_path}/q.csv", ROOM)
     write_questions(tmp_path / "q.csv", levels=3)
     with pytest.raises(ConfigError, match="had 2 levels, but its task now has 3"):
         runs.in_process(f"fit --config {run.path}/config.yaml {LAST} --trainer.max_steps 9".split())
@@ -216,7 +218,7 @@ def test_a_relative_path_never_names_other_data_from_another_working_folder(fit,
     for name, levels in ("here", 1), ("copy", 1), (".", 2):
         write_questions(tmp_path / name / "data/q.csv", levels)
     monkeypatch.chdir(tmp_path / "here")
-    run = fit(f"--data.task.name math --data.task.path {path}", folder=tmp_path / "here/runs/a")
+    run = fit(f"--data.task.name math --data.task.path {path}", ROOM, folder=tmp_path / "here/runs/a")
     test = ["test", "--run", str(run.path.rename(tmp_path / "here/moved"))]
     for name in "here", "copy":
         monkeypatch.chdir(tmp_path / name)
@@ -334,4 +336,4 @@ def test_a_run_keeps_its_name_when_the_code_gains_an_option(fit):
 
 def test_two_ranks_give_one_error(llama, tmp_path):
     flags = ["--trainer.devices 2 --data.prompts_per_step 1"]
-    assert runs.finish(runs.start(runs.arguments(llama, tmp_path / "run", flags)), code=2).count("Error: 2 ranks") == 1
+    assert forks.run(runs.MAIN, *runs.arguments(llama, tmp_path / "run", flags), code=2).count("Error: 2 ranks") == 1

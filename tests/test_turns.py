@@ -7,6 +7,7 @@ import pytest
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from tests import naive, tiny
+from tests.runs import ROOM
 
 
 @pytest.mark.parametrize("template", ["smollm2", "qwen3"])
@@ -22,7 +23,7 @@ def test_logprobs_agree_over_turns_with_a_real_chat_template(fit, tmp_path, temp
     tokenizer.save_pretrained(tmp_path / "model")
     budget = "--model.thinking.min_tokens 2 --model.thinking.max_tokens 3"
     flags = "--data.task.options.turns 4 --trainer.max_steps 1 --trainer.limit_val_batches 0 --model.group_size 2"
-    run = fit(budget, flags, model=str(tmp_path / "model"))
+    run = fit(ROOM, budget, flags, model=str(tmp_path / "model"))
     assert run.column("train/turns") == [4] and run.column("train/logprob_gap")[0] < 1e-4
     assert naive.largest_gap(naive.load(tmp_path / "model"), run.rollouts()) < 1e-3
     for record in run.rollouts():

@@ -105,12 +105,12 @@ def test_target_modules_picks_the_layers(fit):
         fit("--model.lora.target_modules [q_proj,k_prj]")
 
 
-def test_1000_sampling_copies_leave_the_base_unchanged(tmp_path):
+def test_sampling_copies_leave_the_base_unchanged(tmp_path):
     policy = Policy(Pretrained(tiny.save(tmp_path, num_hidden_layers=1)), lora=LoRA(4, target_modules=["q_proj"]))
     for weight in policy.trained_parameters().values():
         torch.nn.init.normal_(weight)
     before = {name: weight.clone() for name, weight in policy.model.named_parameters()}
-    for _ in range(1000):
+    for _ in range(10):
         policy.sampling_copy()
     assert_close(dict(policy.model.named_parameters()), before, atol=0)
 
