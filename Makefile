@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP ?= $(BIN)/python -m pip
 
 .PHONY: train test lint pytest benchmark gpu
 
@@ -28,5 +28,5 @@ gpu: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "Python 3.15+ is needed: make PYTHON=python3.15")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) '.[dev,benchmark]'
+	$(PIP) install --quiet --constraint constraints.txt --editable '.[dev,benchmark]'
 	touch $@

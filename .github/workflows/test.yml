@@ -10,14 +10,12 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     env:
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+      UV_TORCH_BACKEND: cpu
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
           python-version-file: .python-version
-          cache: pip
-          cache-dependency-path: constraints.txt
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
