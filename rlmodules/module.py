@@ -74,7 +74,7 @@ class ReinforcementModule(OptimisedModule):
         quantization: Keep the frozen base in 4 bits (NF4). Needs `lora`.
         fast_path: False takes the stock path: `model.generate` and padded batches.
         tokens_per_pack: The size of a micro-batch. It sets memory use, and does not change the gradient.
-            Null is 2,048, or up to 8,192 on a GPU that has the room.
+            Null is 2,048, or up to 12,288 on a GPU that has the room.
         gradient_checkpointing: Recompute activations in the backward pass, to save memory.
         gradient_clip_val: As in the Trainer, which does not clip under manual optimisation.
         gradient_clip_algorithm: As in the Trainer.

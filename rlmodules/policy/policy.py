@@ -19,7 +19,7 @@ from rlmodules.policy.recomputation import recompute_cheap_operations, recompute
 from rlmodules.policy.samplers import Sampler, SharedPrefixSampler, StockSampler
 
 TOKENS_PER_PACK = 2048  # a group that does not fit has its prompt computed twice
-GPU_PACKS = 4096, 8192  # with smaller packs, a GPU waits for Python to launch its kernels
+GPU_PACKS = 4096, 8192, 12288  # with smaller packs, a GPU waits for Python to launch its kernels
 
 
 class Policy(nn.Module):

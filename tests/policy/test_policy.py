@@ -54,7 +54,9 @@ def test_a_cpu_gets_bf16_only_with_instructions_for_it(monkeypatch, native, prec
     assert best_precision("cpu") == precision
 
 
-@pytest.mark.parametrize(("spare_tokens", "expected"), [(-5000, 2048), (7000, 2048), (9000, 4096), (10**6, 8192)])
+@pytest.mark.parametrize(
+    ("spare_tokens", "expected"), [(-5000, 2048), (7000, 2048), (9000, 4096), (20_000, 8192), (10**6, 12288)]
+)
 def test_a_gpus_default_pack_leaves_half_of_the_spare_memory(tmp_path, monkeypatch, spare_tokens, expected):
     def on_gpu(architecture, **options):
         return Policy(Pretrained(tiny.save(tmp_path / architecture, architecture)), device="cuda", **options)
