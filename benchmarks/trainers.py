@@ -23,6 +23,7 @@ lazy from trl import GRPOConfig, GRPOTrainer
 from benchmarks.workload import Workload, reward
 from rlmodules.episodes import Batch, Episode, Message, Problem, Score
 lazy from rlmodules.cli import CLI
+lazy from rlmodules.collector import FreezeAfterFirstStep
 lazy from rlmodules.envs import Brief, SingleTurn
 lazy from rlmodules.policy.tree import Tree
 lazy from rlmodules.tasks import TASKS, Source
@@ -151,7 +152,7 @@ def run_ours(workload: Workload, steps: int, flags: list[str]) -> Result:
         }
         sys.argv[1:] = ["fit", "--config", json.dumps(config), *flags]
         gc.freeze()  # as main.py does after its imports
-        precision = TimedCLI().trainer.precision
+        precision = TimedCLI(FreezeAfterFirstStep()).trainer.precision
         with Path(folder, "metrics.csv").open() as file:
             rows = [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
     phases = {phase: median(row[f"time/{phase}"] for row in rows[1:]) for phase in ("rollout", "reference", "update")}

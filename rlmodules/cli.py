@@ -15,6 +15,7 @@ from lightning.pytorch.utilities import rank_zero_info
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from rlmodules.arguments import expand, import_plugins
+from rlmodules.collector import FreezeAfterFirstStep
 from rlmodules.data import ProblemData
 from rlmodules.errors import ConfigError, require
 from rlmodules.module import ReinforcementModule
@@ -46,7 +47,9 @@ EVALUATING = ("progress", "results")
 
 
 class CLI(LightningCLI):
-    def __init__(self) -> None:
+    def __init__(self, *process_callbacks: Callback) -> None:
+        """`process_callbacks` act on the whole process, so only an entry point gives any."""
+        self.process_callbacks = process_callbacks
         require(BASE_CONFIG.is_file(), f"{BASE_CONFIG} is missing.")  # jsonargparse would go on without it
         self.arguments = expand(sys.argv[1:])
         self.plugins = import_plugins(self.arguments)
@@ -95,8 +98,8 @@ class CLI(LightningCLI):
         """Our checkpoints hold no hyperparameters that could override the command line."""
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        config = yaml.safe_load(self._parser(self.subcommand).dump(self.config[self.subcommand], skip_unset=False))
-        self.settings = config
+        dump = self._parser(self.subcommand).dump(self.config[self.subcommand], skip_unset=False, skip_validation=True)
+        self.settings = config = yaml.safe_load(dump)
         command = self.config_init[self.subcommand]
         flags, fitting = dict(vars(command.trainer)), self.subcommand == "fit"
         writes = fitting and not flags["fast_dev_run"]
@@ -107,6 +110,7 @@ class CLI(LightningCLI):
         self.run = find_run(config, command.ckpt_path, writes) if writes or command.ckpt_path or not fitting else None
         names = TRAINING if writes else DISPLAYS if fitting else EVALUATING
         arguments = trainer_arguments(flags, [command.callbacks[name] for name in names if command.callbacks[name]])
+        arguments["callbacks"] += self.process_callbacks
         if self.run:
             arguments["default_root_dir"] = self.run.folder
             command.ckpt_path = self.run.checkpoint
@@ -161,7 +165,7 @@ def run() -> CLI:
     warnings.filterwarnings("ignore", message=".*(LeafSpec|`DataLoader`|ended before the epoch ended|`_Batches`).*")
     warnings.filterwarnings("ignore", message=".*sync_dist=True.*")  # our metrics already cover all ranks
     try:
-        return Check() if sys.argv[1] == "check" else CLI()
+        return Check() if sys.argv[1] == "check" else CLI(FreezeAfterFirstStep())
     except MisconfigurationException as error:
         raise ConfigError(str(error)) from error
     except SIGTERMException:  # Lightning would exit with 0

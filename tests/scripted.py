@@ -1,9 +1,11 @@
 """A plugin with tasks that a random model can get rewards from, and callbacks that break runs on purpose."""
 
 import atexit
+import gc
 import os
 import signal
 import time
+import weakref
 import zlib
 from pathlib import Path
 
@@ -132,6 +134,23 @@ class BreakOnNCCL(Break):
         time.sleep(60)
         print("Left waiting", flush=True)
         os._exit(1)
+
+
+class Litter(Callback):
+    """Leaves a cycle at the end of each step, and says at the next what the garbage collector still reaches."""
+
+    def __init__(self):
+        self.cycles = weakref.WeakSet()
+
+    def on_train_batch_start(self, trainer, pl_module, batch, batch_idx):
+        gc.collect()
+        state = "searched" if any(found is pl_module.policy for found in gc.get_objects()) else "frozen"
+        print(f"Step {trainer.global_step}: the model is {state}, {len(self.cycles)} cycles are left")
+
+    def on_train_batch_end(self, *args):
+        cycle = Crash()
+        cycle.itself = cycle
+        self.cycles.add(cycle)
 
 
 class Inspect(Callback):
