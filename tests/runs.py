@@ -21,6 +21,7 @@ RATE = 0.25
 
 SGD = f"--model.optimizer torch.optim.SGD --model.learning_rate {RATE} --trainer.gradient_clip_val null"
 """A step then changes the weights by exactly `RATE` times the gradient."""
+QUICK = "--trainer.limit_val_batches 0"
 ROOM = "--model.sampling.max_new_tokens 12"
 """For a real task's answers, or a thinking budget."""
 KEEP_ALL = "--callbacks.checkpoints.every_n_steps 1 --callbacks.checkpoints.keep_last null"
@@ -51,7 +52,7 @@ def arguments(model, folder, flags, command="fit"):
 
 
 class Reusing(CLI):
-    """Builds each command's parser once, since that is a seventh of a tiny run."""
+    """Builds each command's parser and its defaults once, since they are a quarter of a tiny run."""
 
     parsers: ClassVar = {}
 
@@ -60,6 +61,8 @@ class Reusing(CLI):
         if command not in self.parsers:
             before = set(vars(self))
             super().setup_parser(*args)
+            parser, defaults = self._parser(command), self._parser(command).get_defaults()
+            parser.get_defaults = lambda **options: defaults.clone()
             self.parsers[command] = {name: value for name, value in vars(self).items() if name not in before}
         vars(self).update(self.parsers[command])
 

@@ -130,20 +130,35 @@ def test_an_error_is_all_that_a_process_prints():
 def test_the_debug_config_trains_the_real_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     args = ["fit", "--config", str(ROOT / "configs/debug.yaml"), "--trainer.precision", "32-true"]
-    args += ["--callbacks.checkpoints=null", "--data.eval_size=1", "--trainer.max_steps=1", "--model.group_size=2"]
+    args += [
+        "--callbacks.checkpoints=null",
+        "--trainer.limit_val_batches=0",
+        "--trainer.max_steps=1",
+        "--model.group_size=2",
+    ]
+    args += ["--callbacks.export=null", "--data.prompts_per_step=1"]
     output = forks.run(runs.MAIN, *args)
     (folder,) = (tmp_path / "runs").iterdir()
     assert re.fullmatch("SmolLM2-135M-Instruct-countdown-grpo-balanced-seed0-[0-9a-f]{6}", folder.name)
     assert re.search(r"step 1/1 +reward [\d.]+ +accuracy \d+% +levels 100 +0:00:00 left", output)
-    assert re.search(r"before +after\n +all levels +[\d.]+% +[\d.]+%", output)
     assert f"Files are in runs/{folder.name}" in output and "report.html" in output
     assert naive.largest_gap(naive.load(tiny.SMOLLM), runs.Folder(folder).rollouts(0)) < 1e-3
+
+
+def test_the_entry_point_freezes_what_outlives_the_first_step_but_no_garbage(llama, tmp_path):
+    args = runs.arguments(llama, tmp_path, ["--trainer.callbacks+ scripted.Litter --trainer.max_steps 3"])
+    assert re.findall("Step .*", forks.run(runs.MAIN, *args)) == [
+        "Step 0: the model is searched, 0 cycles are left",
+        "Step 1: the model is frozen, 0 cycles are left",
+        "Step 2: the model is frozen, 0 cycles are left",
+    ]
 
 
 def test_the_saved_config_repeats_the_run(fit, tmp_path):
     first = fit("--seed_everything 7 --data.schedule gaussian --model.kl_coef 0.1 --trainer.gradient_clip_val 0.5")
     again = tmp_path / "again"
-    forks.run(runs.MAIN, "fit", "--config", first.path / "config.yaml", f"--trainer.default_root_dir={again}")
+    output = forks.run(runs.MAIN, "fit", "--config", first.path / "config.yaml", f"--trainer.default_root_dir={again}")
+    assert re.search(r"before +after\n +all levels +[\d.]+% +[\d.]+%", output)
     assert runs.Folder(again).rollouts() == first.rollouts()
     assert yaml.safe_load((again / "config.yaml").read_text())["seed_everything"] == 7
 

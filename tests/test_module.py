@@ -9,7 +9,7 @@ import torch
 from rlmodules.errors import RunError
 from rlmodules.policy import Policy
 from tests import naive, runs, tiny
-from tests.runs import KEEP_ALL, SGD, assert_close
+from tests.runs import KEEP_ALL, QUICK, SGD, assert_close
 
 REINFORCE = f"--config {runs.ROOT}/configs/algorithm/reinforce.yaml"
 
@@ -36,7 +36,7 @@ def test_logprobs_and_gradient_match_a_naive_loop(fit, tmp_path, architecture):
 @pytest.mark.parametrize("architecture", ["llama", "mistral", "gpt2", "lfm2"])
 def test_a_two_turn_episode_trains_both_turns_and_no_observation(fit, tmp_path, architecture):
     model = tiny.save(tmp_path / "model", architecture)
-    run = fit(SGD, KEEP_ALL, "--data.task.options.turns 2 --model.tokens_per_pack 200", model=model)
+    run = fit(SGD, KEEP_ALL, QUICK, "--data.task.options.turns 2 --model.tokens_per_pack 200", model=model)
     check_second_step(run, model)
     for record in run.rollouts():
         first, second = (range(turn["start"], turn["end"]) for turn in record["turns"])
@@ -50,7 +50,7 @@ def test_trained_thinking_is_scored_with_the_budgets_bias(fit, tmp_path, one_tok
     model = tiny.save(tmp_path / "model", one_token_tags=one_token_tags)
     flags = "--model.thinking.min_tokens 5 --model.thinking.max_tokens 16 --model.sampling.max_new_tokens 26"
     flags += f" --model.kl_coef 0.3 --model.sampling.temperature 0.8 --model.fast_path {fast_path}"
-    run = fit(SGD, KEEP_ALL, flags, model=model)
+    run = fit(SGD, KEEP_ALL, QUICK, flags, model=model)
     tokenizer = tiny.tokenizer(one_token_tags)
     check_second_step(run, model, 0.3, 0.8, (tokenizer, 5, 16, (tokenizer.convert_tokens_to_ids("<|stop|>"),)))
 
@@ -61,14 +61,14 @@ def test_micro_batches_give_one_gradient(fit, llama, tokens_per_pack, fast_path)
     flags = (
         f"--model.tokens_per_pack {tokens_per_pack} --model.fast_path {fast_path} --model.sampling.max_new_tokens 40"
     )
-    run = fit(SGD, KEEP_ALL, flags)
+    run = fit(SGD, KEEP_ALL, QUICK, flags)
     assert len({sum(record["trained"]) for record in run.rollouts(1)}) > 1, "episodes must differ in length"
     check_second_step(run, llama)
 
 
 @pytest.mark.parametrize("reward", ["some_flat", "some_missing"])
 def test_flat_groups_and_missing_rewards_leave_the_gradient_right(fit, llama, reward):
-    run = fit(SGD, KEEP_ALL, f"--data.task.options.reward {reward} --data.prompts_per_step 6")
+    run = fit(SGD, KEEP_ALL, QUICK, f"--data.task.options.reward {reward} --data.prompts_per_step 6")
     check_second_step(run, llama)
     assert 0 < run.column("train/flat_groups" if reward == "some_flat" else "train/verifier_failures")[1] < 1
 
@@ -76,7 +76,7 @@ def test_flat_groups_and_missing_rewards_leave_the_gradient_right(fit, llama, re
 @pytest.mark.parametrize("advantage", ["BatchCentred", "RawReward"])
 def test_reinforce_matches_a_naive_loop_with_groups_of_one(fit, llama, advantage):
     flags = f"--model.advantage {advantage} --model.group_size 1 --data.prompts_per_step 6 --model.kl_coef 0.5"
-    run = fit(SGD, KEEP_ALL, REINFORCE, flags)
+    run = fit(SGD, KEEP_ALL, QUICK, REINFORCE, flags)
     policy, baseline = naive.load(llama, run.weights(1)), advantage == "BatchCentred"
     expected = naive.reinforce_gradient(policy, naive.load(llama), run.rollouts(1), 0.5, baseline)
     assert_close(run.gradient(1), expected, atol=1e-4)
@@ -196,7 +196,8 @@ def test_a_sustained_gap_stops_the_run(fit, monkeypatch):
     ],
 )
 def test_the_gap_does_not_stop_a_healthy_run(fit, tmp_path, architecture, flags):
-    run = fit(flags, "--trainer.max_steps 4 --model.kl_coef 0.1", model=tiny.save(tmp_path / "model", architecture))
+    model = tiny.save(tmp_path / "model", architecture)
+    run = fit(flags, QUICK, "--trainer.max_steps 4 --model.kl_coef 0.1", model=model)
     assert max(run.column("train/logprob_gap")) < run.cli.model.guards.gap_limit / 3
 
 

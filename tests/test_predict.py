@@ -119,5 +119,5 @@ def test_the_refusal_of_a_mixture_names_flags_that_work(command):
     math = "--data.task.name math --data.task.path ask.csv --data.task.options.answer_column null"
     for flags in "--data.task.name countdown", math:
         assert flags in str(refusal.value) and "--data.task.mix []" in str(refusal.value)
-        runs.in_process(command(mixture, "--data.task.mix [] --model.sampling.max_new_tokens null", flags))
+        runs.in_process(command(mixture, "--data.task.mix [] --model.sampling.max_new_tokens 48", flags))
     assert [rows(path) for path in Path("run").iterdir()] == [list(range(7))] * 2

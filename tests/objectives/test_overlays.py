@@ -11,10 +11,9 @@ import yaml
 from rlmodules.errors import ConfigError
 from rlmodules.run_names import run_name
 from tests import naive, runs, tiny
-from tests.runs import KEEP_ALL, SGD, algorithm, assert_close
+from tests.runs import KEEP_ALL, QUICK, SGD, algorithm, assert_close
 
 OVERLAYS = ["reinforce", "grpo", "rloo", "dr_grpo", "dapo", "gspo", "cispo"]
-QUICK = "--trainer.limit_val_batches 0"
 SOME_FLAT = "--data.task.options.reward some_flat"
 
 
