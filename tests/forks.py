@@ -5,7 +5,8 @@ import multiprocessing
 import os
 import runpy
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from multiprocessing import forkserver
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -65,6 +66,11 @@ def run(script, *args, ranks=1, code=0):
             for process in map(running.pop, ended):
                 process.join()
                 assert process.exitcode != 0 if code is None else process.exitcode == code, log.read_text()
+        deadline = time.monotonic() + 300
         with log.open() as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            return file.read()
+            while time.monotonic() < deadline:
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    return file.read()
+                time.sleep(0.02)
+        raise TimeoutError(f"A process outlived the ranks.\n{log.read_text()}")

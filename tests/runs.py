@@ -19,11 +19,11 @@ MAIN = ROOT / "main.py"
 PLUGIN = str(ROOT / "tests" / "scripted.py")
 RATE = 0.25
 
-SGD = f"--model.optimizer torch.optim.SGD --model.learning_rate {RATE} --trainer.gradient_clip_val null"
+ROOM = "--model.sampling.max_new_tokens 12"
+"""For a real task's answers, a thinking budget, or some replies to end before others."""
+SGD = f"{ROOM} --model.optimizer torch.optim.SGD --model.learning_rate {RATE} --trainer.gradient_clip_val null"
 """A step then changes the weights by exactly `RATE` times the gradient."""
 QUICK = "--trainer.limit_val_batches 0"
-ROOM = "--model.sampling.max_new_tokens 12"
-"""For a real task's answers, or a thinking budget."""
 KEEP_ALL = "--callbacks.checkpoints.every_n_steps 1 --callbacks.checkpoints.keep_last null"
 
 

@@ -13,10 +13,11 @@ from rlmodules.policy.chat import Chat
 from rlmodules.policy.loading import Pretrained
 from rlmodules.rollout import Rollout
 from tests import naive, tiny
+from tests.runs import ROOM
 from tests.sandboxed import needs_sandbox
 
 BOTH_PATHS = pytest.mark.parametrize("path", ["--model.fast_path true", "--model.fast_path false"])
-ONE_STEP = "--trainer.max_steps 1 --trainer.limit_val_batches 0"
+ONE_STEP = f"{ROOM} --trainer.max_steps 1 --trainer.limit_val_batches 0"
 TOKENIZER = tiny.tokenizer()
 END_IDS = TOKENIZER.convert_tokens_to_ids(["<|end|>", "<|stop|>"])
 
@@ -27,7 +28,8 @@ def streams(run):
 
 def test_draws_depend_on_the_seed_and_not_on_the_path_or_the_batch(fit):
     flags = f"{ONE_STEP} --data.task.options.turns 2 --data.seed 1"
-    expected = streams(fit(flags))
+    expected = streams(run := fit(flags))
+    assert not all(turn["truncated"] for record in run.rollouts() for turn in record["turns"]), "a row leaves early"
     assert len(set(map(tuple, expected))) == len(expected)
     for other in "--model.fast_path false", "--model.sampling.batch_size 1", "--model.tokens_per_pack 16":
         assert streams(fit(flags, other)) == expected

@@ -150,7 +150,7 @@ def test_a_run_on_the_kernels_has_the_gradient_of_a_naive_loop(fit, tmp_path):
     model = tiny.save(tmp_path / "model", "qwen3")
     flags = f"--trainer.accelerator {DEVICE.type} --trainer.limit_val_batches 0 --model.kl_coef 0.1"
     short = "--data.prompts_per_step 2 --model.group_size 2 --model.sampling.max_new_tokens 4"
-    run = fit(flags, short, SGD, KEEP_ALL, "--model.sampling.static_shapes true", model=model)
+    run = fit(SGD, flags, short, KEEP_ALL, "--model.sampling.static_shapes true", model=model)
     assert run.cli.model.policy.stock_reason is None
     trained = naive.load(model, run.weights(1))
     assert naive.largest_gap(trained, run.rollouts(1)) < 1e-3
