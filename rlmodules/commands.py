@@ -4,9 +4,11 @@ import argparse
 import atexit
 import gc
 import inspect
+import io
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,8 +72,11 @@ def _skip_shutdown(finished: list[Any]) -> None:
     The first rank shuts down as usual: it has files to write after the last collective, and may hold some open.
     """
     if any(trainer and not trainer.is_global_zero for trainer in finished):
-        sys.stdout.flush()
-        sys.stderr.flush()
+        gc.unfreeze()
+        for file in gc.get_objects():  # the standard streams, and what a user's callback left open
+            if issubclass(type(file), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+                with suppress(OSError, ValueError):  # it is closed
+                    file.flush()
         os._exit(0)
 
 

@@ -153,6 +153,16 @@ class Litter(Callback):
         self.cycles.add(cycle)
 
 
+class Unclosed(Callback):
+    """Logs each step to a file of its rank, which it never closes."""
+
+    def on_train_start(self, trainer, pl_module):
+        self.file = Path(f"rank{trainer.global_rank}.log").open("w")  # noqa: SIM115
+
+    def on_train_batch_end(self, trainer, *args):
+        print(trainer.global_step, file=self.file)
+
+
 class Inspect(Callback):
     """Saves what each rank holds, and the trained policy's log-probs of the last step's episodes."""
 

@@ -110,12 +110,13 @@ def test_the_8_bit_optimiser_is_refused_with_the_reason(llama, tmp_path):
     assert "cannot update sharded weights" in forks.run(runs.MAIN, *args, ranks=2, code=2)
 
 
-def test_two_torchrun_nodes_finish_a_run(fit, llama, tmp_path):
+def test_two_torchrun_nodes_finish_a_run_and_write_out_the_files_left_open(fit, llama, tmp_path):
     port = find_free_network_port()
     torchrun = f"-m torch.distributed.run --nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --master-port {port}"
-    args = runs.arguments(llama, None, [SGD, "--trainer.num_nodes 2"])
+    args = runs.arguments(llama, None, [SGD, "--trainer.num_nodes 2 --trainer.callbacks+ scripted.Unclosed"])
     nodes = [runs.start(args, [*torchrun.split(), f"--node-rank={node}"], cwd=tmp_path) for node in (0, 1)]
     for node in reversed(nodes):  # if the second fails, torchrun keeps the first waiting for minutes
         runs.finish(node)
     (folder,) = (tmp_path / "runs").iterdir()
     assert_close(runs.Folder(folder).weights(), fit(SGD).weights())
+    assert [(tmp_path / f"rank{rank}.log").read_text() for rank in (0, 1)] == ["1\n2\n"] * 2
