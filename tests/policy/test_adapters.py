@@ -8,7 +8,7 @@ from rlmodules.policy import LoRA, Policy
 from rlmodules.policy.loading import Pretrained
 from tests import naive, runs, tiny
 from tests.policy.test_policy import episode
-from tests.runs import KEEP_ALL, SGD, assert_close
+from tests.runs import KEEP_ALL, ROOM, SGD, assert_close
 
 LORA = "--model.lora.rank 4 --model.lora.alpha 8"
 SHARED_EXPERTS = {"first_k_dense_replace": 1, "n_routed_experts": 8, "n_group": 1, "topk_group": 1}
@@ -154,7 +154,7 @@ def test_a_bf16_sampler_sees_an_adapter_too_small_to_change_a_bf16_weight(llama)
 
 def test_a_qlora_adapter_is_evaluated_on_its_4_bit_base(fit, tmp_path):
     run = fit(SGD, LORA, "--model.quantization 4bit", model=tiny.save(tmp_path / "model", hidden_size=64, head_dim=16))
-    args = runs.arguments(str(run.path / "final"), None, ["--model.quantization 4bit"], "validate")
+    args = runs.arguments(str(run.path / "final"), None, [ROOM, "--model.quantization 4bit"], "validate")
     assert runs.in_process(args).model.evaluation == run.cli.model.evaluation
 
 
