@@ -73,10 +73,13 @@ def _skip_shutdown(finished: list[Any]) -> None:
     """
     if any(trainer and not trainer.is_global_zero for trainer in finished):
         gc.unfreeze()
-        for file in gc.get_objects():  # the standard streams, and what a user's callback left open
-            if issubclass(type(file), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
-                with suppress(OSError, ValueError):  # it is closed
-                    file.flush()
+        # The standard streams, and what a user's callback left open. From the top: text, compression, then buffers.
+        files = [file for file in gc.get_objects() if issubclass(type(file), (io.TextIOWrapper, io.BufferedIOBase))]
+        buffers = io.BufferedWriter, io.BufferedRandom
+        for file in sorted(files, key=lambda file: (isinstance(file, buffers), isinstance(file, io.BufferedIOBase))):
+            with suppress(Exception):  # it is closed, or was never whole
+                if file.writable():
+                    file.close()
         os._exit(0)
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import gzip
 import os
 import signal
 import time
@@ -154,13 +155,15 @@ class Litter(Callback):
 
 
 class Unclosed(Callback):
-    """Logs each step to a file of its rank, which it never closes."""
+    """Logs each step to a plain and a compressed file of its rank, which it never closes."""
 
     def on_train_start(self, trainer, pl_module):
         self.file = Path(f"rank{trainer.global_rank}.log").open("w")  # noqa: SIM115
+        self.compressed = gzip.open(f"rank{trainer.global_rank}.gz", "wb")  # noqa: SIM115
 
     def on_train_batch_end(self, trainer, *args):
         print(trainer.global_step, file=self.file)
+        self.compressed.write(b"step ")
 
 
 class Inspect(Callback):

@@ -1,5 +1,7 @@
 """Two CPU processes against one."""
 
+import gzip
+
 import pytest
 import torch
 from lightning.fabric.plugins.environments.lightning import find_free_network_port
@@ -120,3 +122,4 @@ def test_two_torchrun_nodes_finish_a_run_and_write_out_the_files_left_open(fit, 
     (folder,) = (tmp_path / "runs").iterdir()
     assert_close(runs.Folder(folder).weights(), fit(SGD).weights())
     assert [(tmp_path / f"rank{rank}.log").read_text() for rank in (0, 1)] == ["1\n2\n"] * 2
+    assert [gzip.decompress((tmp_path / f"rank{rank}.gz").read_bytes()) for rank in (0, 1)] == [b"step step "] * 2
