@@ -40,7 +40,8 @@ class Results(Callback):
             logged = _earlier_entries(folder / RESULTS)
             for entry, episodes in zip(entries, pl_module.evaluated.values(), strict=True):
                 entry["rollouts"] = f"{EVALUATIONS}/{len(logged):03d}-{command}.jsonl"
-                files.write_text(folder / entry["rollouts"], as_jsonl(0, episodes, pl_module.rollout.chat.decode))
+                lines = as_jsonl(0, episodes, pl_module.rollout.chat, pl_module.policy.end_ids)
+                files.write_text(folder / entry["rollouts"], lines)
                 logged.append(entry)
             files.write_text(folder / RESULTS, json.dumps(logged, indent=2, default=str) + "\n")
         print(f"\nAdded to {folder / RESULTS}")

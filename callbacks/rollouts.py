@@ -44,7 +44,7 @@ class RolloutLog(Callback):
         episodes = outputs["episodes"]
         groups = 1 + max((episode.group for episode in episodes), default=0)
         share = [e for e in episodes if e.group * trainer.world_size // groups == trainer.global_rank]
-        jsonl = partial(logs.as_jsonl, decode=pl_module.rollout.chat.decode)
+        jsonl = partial(logs.as_jsonl, chat=pl_module.rollout.chat, end_ids=pl_module.policy.end_ids)
         writers: dict[Format, Any] = {"jsonl": jsonl, "json": logs.as_json, "txt": logs.as_txt}
         for form in self.formats:
             parts = gather([writers[form](step, share)] if share else [])

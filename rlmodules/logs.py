@@ -3,17 +3,19 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Container, Iterator, Mapping
 from itertools import groupby, islice, pairwise
+from operator import is_none
 from typing import Any, Literal
+
+lazy from pydantic_core import to_json
 
 from rlmodules.episodes import Episode, Turn
 from rlmodules.rewards.answers import THINKING
+lazy from rlmodules.policy.chat import Chat
 
 Format = Literal["jsonl", "json", "txt"]
 Record = dict[str, Any]
-Decode = Callable[[list[int]], str]
 
 ENTRY_SIZE, ENTRIES = 4000, 100
 """Metadata is repeated on every line, so only this many entries are logged, of about this many characters each."""
@@ -27,19 +29,20 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def as_jsonl(step: int, episodes: list[Episode], decode: Decode) -> str:
-    """One line per episode. `decode` gives the text of token ids."""
+def as_jsonl(step: int, episodes: list[Episode], chat: Chat, end_ids: Container[int]) -> str:
+    """One line per episode."""
     lines = []
     for episode, record in zip(episodes, _records(step, episodes), strict=True):
         turns = [
-            {"turn": index + 1, **vars(turn), **_earned(episode, index), "spans": _spans(episode, turn, reply, decode)}
+            {"turn": index + 1, **vars(turn), **_earned(episode, index)}
+            | {"spans": _spans(episode, turn, reply, chat, end_ids)}
             for index, (turn, reply) in enumerate(zip(episode.turns, episode.replies, strict=True))
         ]
-        stream = {name: getattr(episode, name) for name in ("token_ids", "logprobs", "trained")}
-        lines.append(
-            json.dumps(record | {"messages": episode.messages, "turns": turns} | stream, separators=(",", ":"))
-        )
-    return "".join(line + "\n" for line in lines)
+        # Only `json` escapes any text, but it writes numbers ten times as slowly.
+        texts = json.dumps(record | {"messages": episode.messages, "turns": turns}, separators=(",", ":"))
+        stream = to_json({name: getattr(episode, name) for name in ("token_ids", "logprobs", "trained")}).decode()
+        lines.append(f"{texts[:-1]},{stream[1:]}\n")
+    return "".join(lines)
 
 
 def as_json(step: int, episodes: list[Episode]) -> str:
@@ -126,21 +129,21 @@ def _number(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _spans(episode: Episode, turn: Turn, reply: str, decode: Decode) -> list[Record]:
+def _spans(episode: Episode, turn: Turn, reply: str, chat: Chat, end_ids: Container[int]) -> list[Record]:
     """The reply and its end token, cut wherever the tokens change between thinking, forced and trained."""
-    ids, places = episode.token_ids, range(turn.start, turn.end)
-    between = cache(lambda start, end: decode(ids[start:end]))  # most turns are one run
+    ids, part = episode.token_ids, slice(turn.start, turn.end)
     # Not by `truncated`, which is also set on a whole turn after which the context was full.
-    text = reply if reply.endswith(between(turn.start, turn.end)) else reply + between(turn.end - 1, turn.end)
-    runs = [list(run) for _, run in groupby(places, lambda at: (episode.logprobs[at] is None, episode.trained[at]))]
-    # Counted from the end, since the template and the prefill wrote the start of the text.
+    text = reply + chat.decode(ids[part][-1:]) if ids[turn.end - 1] in end_ids else reply
+    marks = zip(map(is_none, episode.logprobs[part]), episode.trained[part], strict=True)
     kinds: dict[int, dict[str, bool]] = {}
-    end = len(text)
-    for first, last in ((run[0], run[-1]) for run in reversed(runs)):
-        anchor = max(first - 1, turn.start)  # a first token can lose its leading space
-        size = len(between(anchor, last + 1)) - (len(between(anchor, first)) if anchor < first else 0)
-        end = max(end - size, 0)
-        kinds.setdefault(end, {"forced": episode.logprobs[first] is None, "trained": episode.trained[first]})
+    end, after = len(text), turn.end
+    for (forced, trained), run in groupby(reversed(list(marks))):
+        first = after - len(list(run))
+        size = end  # the first run, which is most turns' only one, starts after what the template and the prefill wrote
+        if first > turn.start:  # from one token earlier, since a first token can lose its leading space
+            size = len(chat.decode(ids[first - 1 : after])) - len(chat.decode(ids[first - 1 : first]))
+        end, after = max(end - size, len(chat.opening)), first
+        kinds.setdefault(end, {"forced": forced, "trained": trained})
     edges: dict[int, dict[str, bool]] = {}
     for block in THINKING.finditer(text):
         edges |= {block.start(): {"thinking": True}, block.end(1): {"thinking": False}}

@@ -3,15 +3,17 @@
 import csv
 import json
 import re
+from types import SimpleNamespace
 
 import yaml
 
+from rlmodules import logs
 from rlmodules.episodes import Episode, Problem, Turn
-from rlmodules.logs import as_jsonl
 
 
-def decode(token_ids):
-    return "".join(map(chr, token_ids))
+def as_jsonl(step, episodes):
+    chat = SimpleNamespace(opening="", decode=lambda token_ids: "".join(map(chr, token_ids)))
+    return logs.as_jsonl(step, episodes, chat, [ord("$")])
 
 
 def episode(*replies, metadata=None, question="Hi", level=0, group=0, **fields):
@@ -39,7 +41,7 @@ def run(folder, rows=(), steps=(), **config):
             writer.writeheader()
             writer.writerows({"step": step, **row} for step, row in enumerate(rows))
     for step, episodes in enumerate(steps):
-        (folder / f"rollouts/step-{step:06d}.jsonl").write_text(as_jsonl(step, episodes, decode))
+        (folder / f"rollouts/step-{step:06d}.jsonl").write_text(as_jsonl(step, episodes))
     return folder
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from rlmodules.errors import ConfigError
-from rlmodules.logs import as_jsonl
 from rlmodules.report import write_report
 from tests import logged
 from tests.logged import episode, page_data
@@ -76,7 +75,7 @@ def test_mistakes_are_named_and_overwrite_nothing(tmp_path):
 def test_100_000_episodes_give_a_small_page_of_whole_groups_from_all_over_the_run(tmp_path, steps, groups):
     rows = [{f"train/metric{number}": step / 7 for number in range(60)} for step in range(steps)]
     folder = logged.run(tmp_path / "run", rows)
-    line = as_jsonl(0, [episode("<é>" * 20)], logged.decode)
+    line = logged.as_jsonl(0, [episode("<é>" * 20)])
     text = "".join(line.replace('"group":0', f'"group":{group}') * 8 for group in range(groups))
     for step in range(steps):
         (folder / f"rollouts/step-{step:06d}.jsonl").write_text(text.replace('"step":0', f'"step":{step}'))
@@ -95,7 +94,7 @@ def test_100_000_episodes_give_a_small_page_of_whole_groups_from_all_over_the_ru
 
 def test_a_group_larger_than_the_page_is_shown_in_part(tmp_path):
     folder = logged.run(tmp_path / "run")
-    line = as_jsonl(0, [episode("<" * 20_000)], logged.decode)
+    line = logged.as_jsonl(0, [episode("<" * 20_000)])
     (folder / "rollouts/step-000000.jsonl").write_text(line * 60)
     path = write_report([folder])
     [group] = page_data(path)["groups"]["run"]
