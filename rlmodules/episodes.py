@@ -119,6 +119,12 @@ class Episode:
         return list(compress(range(len(self.trained)), self.trained))
 
     @property
+    def unbiased_logprobs(self) -> list[float]:
+        """The sampler's, per trained token. They leave out the thinking budget's bias, so a biased one is NaN."""
+        pairs = compress(zip(self.logprobs, self.biases, strict=True), self.trained)
+        return [math.nan if bias or logprob is None else logprob for logprob, bias in pairs]
+
+    @property
     def advantage(self) -> float:
         """The mean over trained tokens."""
         return sum(self.advantages) / max(len(self.advantages), 1)

@@ -4,10 +4,12 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import nan
+from itertools import filterfalse
+from math import isnan
 from statistics import fmean
 from time import perf_counter
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import Metric
@@ -75,11 +77,8 @@ def group_metrics(groups: list[Group], scopes: Scopes) -> Metrics:
 
 
 def _entropy(episodes: list[Episode]) -> Metrics:
-    """A sampled token's -log p is an unbiased estimate of the entropy. It is free, and covers skipped episodes too.
-
-    The sampler's log-probs leave out the thinking budget's bias, so biased positions do not count.
-    """
-    logprobs = [e.logprobs[place] or 0.0 for e in episodes for place in e.trained_positions if not e.biases[place]]
+    """A sampled token's -log p is an unbiased estimate of the entropy. It is free, and covers skipped episodes too."""
+    logprobs = [*filterfalse(isnan, episode.unbiased_logprobs) for episode in episodes]
     return {"entropy": -fmean(logprobs)} if logprobs else {}
 
 
@@ -94,10 +93,9 @@ class TokenMetrics(Metric):
         self.add_state("sums", torch.zeros(len(self.row_of), 5), dist_reduce_fx="sum")
 
     def update(self, pack: list[Episode], tokens: Tokens, losses: Tensor) -> None:
-        trained = [(episode, place) for episode in pack for place in episode.trained_positions]
-        levels = upload([self.row_of[e.problem.task, e.problem.level] for e, _ in trained], losses.device)
-        # The sampler's log-probs leave out the thinking budget's bias, so biased positions are not compared.
-        sampled = upload([nan if e.biases[place] else e.logprobs[place] for e, place in trained], losses.device)
+        rows = [self.row_of[episode.problem.task, episode.problem.level] for episode in pack]
+        levels = upload(np.repeat(rows, tokens.lengths), losses.device)
+        sampled = upload([*episode.unbiased_logprobs for episode in pack], losses.device)
         gaps = (tokens.logprobs - sampled).abs()
         columns = [losses, k3(tokens), torch.ones_like(losses), gaps.where(~sampled.isnan(), 0), ~sampled.isnan()]
         self.sums.index_add_(0, levels, torch.stack(columns, dim=1).detach())

@@ -34,10 +34,12 @@ class Chat:
         self.template_kwargs = {"enable_thinking": thinking, **(template_kwargs or {})}
         if not tokenizer.chat_template:
             self.template_kwargs.setdefault("chat_template", PLAIN_TEMPLATE)
-        self._tokenise = lru_cache(64)(partial(tokenizer.encode, add_special_tokens=False))  # a group has one prompt
+        # A group has one prompt.
+        self._tokenise = lru_cache(64)(partial(tokenizer.encode, add_special_tokens=False))
+        self._render = lru_cache(64)(self._apply_template)
         markers = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
         self.markers = re.compile("|".join(map(re.escape, [*sorted(markers, key=len, reverse=True), ESCAPE, REPLY])))
-        header = self._render([{"role": "user", "content": REPLY}]).rpartition(REPLY)[2]
+        header = self._render(("user", REPLY)).rpartition(REPLY)[2]
         if not thinking and header.rfind(THINK_OPEN) > header.rfind(THINK_CLOSE):  # it ignores enable_thinking
             self.prefill = f"\n{THINK_CLOSE}\n\n{prefill}"
         self.opening = "".join(header.partition(THINK_OPEN)[1:]) + self.prefill
@@ -58,18 +60,14 @@ class Chat:
 
     def prompt(self, messages: list[Message]) -> list[int]:
         escaped: list[str] = []
-        safe: list[Message] = [{"role": m["role"], "content": self._escape(m["content"], escaped)} for m in messages]
-        return self._encode(self._render(safe) + self.prefill, escaped)
+        safe = [(message["role"], self._escape(message["content"], escaped)) for message in messages]
+        return self._encode(self._render(*safe) + self.prefill, escaped)
 
     def observation(self, text: str, last_token: int) -> list[int]:
         """The tokens between a turn that ended in `last_token` and the next one."""
         escaped: list[str] = []
-        messages: list[Message] = [
-            {"role": "user", "content": "."},
-            {"role": "assistant", "content": REPLY},
-            {"role": "user", "content": self._escape(text, escaped)},
-        ]
-        after_reply = self._render(messages).partition(REPLY)[2]
+        messages = ("user", "."), ("assistant", REPLY), ("user", self._escape(text, escaped))
+        after_reply = self._render(*messages).partition(REPLY)[2]
         last = self.decode([last_token])
         if self.markers.fullmatch(last) and after_reply.lstrip().startswith(last):  # the model ended its turn itself
             after_reply = after_reply.partition(last)[2]
@@ -78,9 +76,9 @@ class Chat:
     def decode(self, token_ids: list[int]) -> str:
         return str(self.tokenizer.decode(token_ids, clean_up_tokenization_spaces=False))
 
-    def _render(self, messages: list[Message]) -> str:
+    def _apply_template(self, *messages: tuple[str, str]) -> str:
         try:
-            conversation: Any = messages
+            conversation: Any = [{"role": role, "content": content} for role, content in messages]
             options: Any = {"tokenize": False, "add_generation_prompt": True, **self.template_kwargs}
             return str(self.tokenizer.apply_chat_template(conversation, **options))
         except TemplateError as error:

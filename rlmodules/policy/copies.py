@@ -1,6 +1,7 @@
 """Whole copies of a model that may be sharded: one for each step's sampling, and one to export."""
 
 import copy
+from collections import OrderedDict
 from typing import Any
 
 import torch
@@ -72,7 +73,10 @@ def _parameter(tensor: Tensor) -> nn.Parameter:
 def _with(model: Any, tensors: dict[int, Any]) -> Any:
     """A copy of `model` in which the tensors with these ids are replaced. Quantisation tables are shared."""
     tables = [parameter.quant_state for parameter in model.parameters() if is_quantised(parameter)]
-    return copy.deepcopy(model, tensors | {id(table): table for table in tables})
+    fields = (*vars(module).values() for module in model.modules())
+    # Most of `deepcopy`'s time would go to each module's empty tables of hooks.
+    empty = {id(field): type(field)() for field in fields if type(field) in (OrderedDict, dict, set) and not field}
+    return copy.deepcopy(model, tensors | empty | {id(table): table for table in tables})
 
 
 def prepare_for_decoding(model: Any, dtype: torch.dtype) -> None:

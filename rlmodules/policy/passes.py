@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -60,11 +61,11 @@ class LogprobPass(nn.Module, ABC):
 
     def _targets(self, pack: Pack, paths: list[np.ndarray], device: torch.device) -> tuple[Tensor, Targets]:
         """The distinct nodes that predict a trained token, and what they predict. `paths` gives each token's node."""
-        trained = [(episode, place) for episode in pack for place in episode.trained_positions]
-        before = [path[np.array(episode.trained_positions) - 1] for episode, path in zip(pack, paths, strict=True)]
+        before = [path[np.flatnonzero(episode.trained) - 1] for episode, path in zip(pack, paths, strict=True)]
         nodes, firsts, rows = np.unique(np.concatenate(before), return_index=True, return_inverse=True)
-        bias = SparseBias.of([trained[first][0].biases[trained[first][1]] for first in firsts])
-        token_ids = torch.tensor([episode.token_ids[place] for episode, place in trained])
+        biases = [*compress(episode.biases, episode.trained) for episode in pack]
+        bias = SparseBias.of([biases[first] for first in firsts.tolist()])
+        token_ids = torch.tensor([*compress(episode.token_ids, episode.trained) for episode in pack])
         return upload(nodes, device), Targets(torch.from_numpy(rows), token_ids, bias, self.temperature)
 
 
