@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -73,13 +74,13 @@ def _skip_shutdown(finished: list[Any]) -> None:
     """
     if any(trainer and not trainer.is_global_zero for trainer in finished):
         gc.unfreeze()
-        # The standard streams, and what a user's callback left open. From the top: text, compression, then buffers.
+        # The standard streams, and what a user's callback left open. A compressor writes its end to a buffer.
         files = [file for file in gc.get_objects() if issubclass(type(file), (io.TextIOWrapper, io.BufferedIOBase))]
         buffers = io.BufferedWriter, io.BufferedRandom
-        for file in sorted(files, key=lambda file: (isinstance(file, buffers), isinstance(file, io.BufferedIOBase))):
+        for action, file in product(("flush", "close"), sorted(files, key=lambda file: isinstance(file, buffers))):
             with suppress(Exception):  # it is closed, or was never whole
                 if file.writable():
-                    file.close()
+                    getattr(file, action)()
         os._exit(0)
 
 
