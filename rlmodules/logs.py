@@ -139,10 +139,11 @@ def _spans(episode: Episode, turn: Turn, reply: str, chat: Chat, end_ids: Contai
     end, after = len(text), turn.end
     for (forced, trained), run in groupby(reversed(list(marks))):
         first = after - len(list(run))
-        size = end  # the first run, which is most turns' only one, starts after what the template and the prefill wrote
-        if first > turn.start:  # from one token earlier, since a first token can lose its leading space
+        if first == turn.start:  # most turns' only run
+            end = len(chat.opening)
+        else:  # from one token earlier, since a first token can lose its leading space
             size = len(chat.decode(ids[first - 1 : after])) - len(chat.decode(ids[first - 1 : first]))
-        end, after = max(end - size, len(chat.opening)), first
+            end, after = max(end - size, len(chat.opening)), first
         kinds.setdefault(end, {"forced": forced, "trained": trained})
     edges: dict[int, dict[str, bool]] = {}
     for block in THINKING.finditer(text):
