@@ -59,8 +59,10 @@ def chunked_logprobs(hidden: Tensor, weight: Tensor, targets: Targets, dtype: to
     keep = 0  # slices whose logits wait for the backward pass. A GPU computes them again as fast
     if torch.is_grad_enabled() and weight.is_cpu:  # about the weight's own size
         keep = math.ceil(len(spans) * weight[0].nbytes / (len(hidden) * dtype.itemsize))
+    # Targets with the same row and token get the same number.
+    pairs = upload((targets.rows * len(weight) + targets.token_ids).unique(return_inverse=True)[1], hidden.device)
     with torch.autocast(hidden.device.type, enabled=False):
-        return _Logprobs.apply(hidden.to(dtype), weight, targets.on(hidden.device), slices, keep)
+        return _Logprobs.apply(hidden.to(dtype), weight, targets.on(hidden.device), pairs, slices, keep)
 
 
 def _logits(hidden: Tensor, part: Tensor, start: int, bias: SparseBias | None, entries: Tensor) -> Tensor:
@@ -93,19 +95,26 @@ def _absorb(logits: Tensor, temperature: float, before: Tensor, entropy: Tensor 
 
 
 @fused
-def _dense_grad(logits: Tensor, temperature: float, normaliser: Tensor, factor: Tensor, *spread: Tensor) -> Tensor:
+def _dense_grad(
+    logits: Tensor, temperature: float, dtype: torch.dtype, normaliser: Tensor, factor: Tensor, *spread: Tensor
+) -> Tensor:
     """d log p(y) / d scores = onehot(y) - p, and d entropy / d scores = -p (log p + entropy). This omits the onehot."""
     scores = _scores(logits, temperature).sub_(normaliser)
     if spread:
         entropy, spread_grad = spread
         factor = scores.clamp(min=LOWEST).add_(entropy).mul_(spread_grad).add_(factor)
-    return scores.exp_().mul_(factor)
+    return scores.exp_().mul_(factor).to(dtype)
+
+
+@fused
+def _add_to(total: Tensor, part: Tensor) -> None:
+    total.add_(part)
 
 
 class _Logprobs(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets, slices: list[_Slice], keep: int
+        ctx: Any, hidden: Tensor, weight: Tensor, targets: Targets, pairs: Tensor, slices: list[_Slice], keep: int
     ) -> tuple[Tensor, ...]:
         picked = hidden.new_empty(len(targets.rows), dtype=torch.float32)
         normaliser = hidden.new_full((len(hidden),), LOWEST, dtype=torch.float32)
@@ -119,13 +128,13 @@ class _Logprobs(torch.autograd.Function):
             picked[members] = _scores(chosen, targets.temperature)
             normaliser, entropy = _absorb(logits, targets.temperature, normaliser, entropy)
         entropy = torch.zeros_like(normaliser) if entropy is None else entropy
-        ctx.save_for_backward(hidden, weight, normaliser, entropy)
+        ctx.save_for_backward(hidden, weight, normaliser, entropy, picked, pairs)
         ctx.targets, ctx.slices, ctx.kept = targets, slices, kept
         return picked - normaliser[targets.rows], entropy[targets.rows]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, entropy_grad: Tensor) -> tuple[Tensor | None, ...]:
-        hidden, weight, normaliser, entropy = ctx.saved_tensors
+        hidden, weight, normaliser, entropy, picked, pairs = ctx.saved_tensors
         targets = ctx.targets
         grad = grad / targets.temperature
         row_grad = -torch.zeros_like(normaliser).index_add_(0, targets.rows, grad)
@@ -133,6 +142,11 @@ class _Logprobs(torch.autograd.Function):
         columns = [
             x[:, None] for x in (normaliser, row_grad, *((entropy, spread_grad) if targets.with_entropy else ()))
         ]
+        # At a likely target the onehot nearly cancels p, so their sum is taken before it is rounded.
+        onehot = torch.zeros_like(grad).index_add_(0, pairs, grad)[pairs]
+        scores = picked[:, None].clone()  # already divided by the temperature, and about to be overwritten
+        dense = _dense_grad(scores, 1.0, torch.float32, *(column[targets.rows] for column in columns))
+        at_targets = (onehot + dense[:, 0]).to(hidden.dtype)
         hidden_grad = torch.zeros_like(hidden, dtype=torch.float32)
         # Adding to an earlier pack's gradient saves a tensor of the weight's size. Only a plain `backward()` may do so.
         in_place = weight.is_leaf and weight.grad is not None and torch.autograd._is_checkpoint_valid()
@@ -142,11 +156,9 @@ class _Logprobs(torch.autograd.Function):
                 part = weight[span].to(hidden.dtype)
                 if (logits := ctx.kept.pop(span.start, None)) is None:
                     logits = _logits(hidden, part, span.start, targets.bias, entries)
-                scores = _dense_grad(logits, targets.temperature, *columns)
-                places = targets.rows[members] * len(part) + targets.token_ids[members] - span.start
-                scores.view(-1).index_add_(0, places, grad[members])
-                scores_grad = scores.to(hidden.dtype)
-                hidden_grad += scores_grad @ part
+                scores_grad = _dense_grad(logits, targets.temperature, hidden.dtype, *columns)
+                scores_grad[targets.rows[members], targets.token_ids[members] - span.start] = at_targets[members]
+                _add_to(hidden_grad, scores_grad @ part)
                 if weight_grad is not None:
-                    weight_grad[span].add_(scores_grad.T @ hidden)
-        return hidden_grad, None if in_place else weight_grad, None, None, None
+                    _add_to(weight_grad[span], scores_grad.T @ hidden)
+        return hidden_grad, None if in_place else weight_grad, None, None, None, None

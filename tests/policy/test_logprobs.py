@@ -39,6 +39,14 @@ def test_values_and_gradients_equal_log_softmax(monkeypatch, with_entropy, size)
     torch.testing.assert_close(weight.grad, earlier + gradient[1])
 
 
+def test_a_nearly_certain_token_keeps_its_small_gradient_in_bf16():
+    """p is 0.9991, which bf16 would round to 1."""
+    hidden, weight = torch.ones(1, 1), torch.tensor([[7.0], [0.0]], requires_grad=True)
+    targets = Targets(torch.tensor([0, 0]), torch.tensor([0, 0]), None, 1.0)
+    chunked_logprobs(hidden, weight, targets, torch.bfloat16)[0].sum().backward()
+    assert weight.grad[:, 0].tolist() == pytest.approx([2 / (1 + math.exp(7)), -2 / (1 + math.exp(7))], rel=0.01)
+
+
 @pytest.mark.parametrize("rows", [5, 40])
 def test_bf16_logits_that_are_kept_give_the_gradient_of_those_computed_again(rows):
     torch.manual_seed(0)
