@@ -93,8 +93,7 @@ class Chooser:
         """The tokens, still on the device, and a function that waits for them and appends them."""
         steers = [self.budget.steer(draft.state) if self.budget else Steer() for draft in drafts]
         temperature, device = self.temperature or 1.0, logits.device
-        blocks, masses = _in_blocks(logits, temperature)
-        normaliser = masses.logsumexp(dim=-1, keepdim=True)
+        blocks, masses, normaliser = _in_blocks(logits, temperature)
         if bias := SparseBias.of([steer.bias for steer in steers], device):
             if blocks.data_ptr() == logits.data_ptr():  # compiled, it copies nothing that stays the same
                 blocks = blocks.clone()
@@ -103,15 +102,13 @@ class Chooser:
             masses[changed] = blocks[changed].logsumexp(dim=-1)
         if self.temperature:
             if self.warpers:
-                blocks, masses = _in_blocks(self.warpers(None, blocks.flatten(1)), 1.0)  # type: ignore[arg-type]
+                blocks, masses, _ = _in_blocks(self.warpers(None, blocks.flatten(1)), 1.0)  # type: ignore[arg-type]
             tokens = _draw(blocks, masses, upload([[draft.random.random()] for draft in drafts], device, torch.float64))
         else:
             tokens = blocks.flatten(1).argmax(dim=-1, keepdim=True)
-        tokens = tokens.clamp(max=logits.shape[1] - 1)  # logits that are not finite lead into the padding
-        logprobs = (logits.gather(-1, tokens).float() / temperature - normaliser).clamp(max=0)  # against rounding
         forced = upload([-1 if steer.forced is None else steer.forced for steer in steers], device)
-        token_ids = forced.where(forced >= 0, tokens[:, 0])
-        wait = download(token_ids, logprobs[:, 0])
+        token_ids, logprobs = _settle(tokens, forced, logits, temperature, normaliser)
+        wait = download(token_ids, logprobs)
 
         def record() -> None:
             for draft, steer, token, logprob in zip(drafts, steers, *wait(), strict=True):
@@ -144,11 +141,22 @@ class Chooser:
 
 
 @fused
-def _in_blocks(logits: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-    """The scores in fp32 as [rows, blocks, BLOCK], and the log of each block's mass. No other pass reads all logits."""
+def _in_blocks(logits: Tensor, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The scores in fp32 as [rows, blocks, BLOCK], and the log of each block's and each row's mass."""
     scores = torch.nn.functional.pad(logits, (0, -logits.shape[1] % BLOCK), value=-torch.inf).float()
     blocks = scores.div_(temperature).unflatten(1, (-1, BLOCK))
-    return blocks, blocks.logsumexp(dim=-1)
+    masses = blocks.logsumexp(dim=-1)
+    return blocks, masses, masses.logsumexp(dim=-1)
+
+
+@fused
+def _settle(
+    drawn: Tensor, forced: Tensor, logits: Tensor, temperature: float, normaliser: Tensor
+) -> tuple[Tensor, ...]:
+    """Each row's token, and the log-prob of the drawn one."""
+    drawn = drawn.clamp(max=logits.shape[1] - 1)  # logits that are not finite lead into the padding
+    logprobs = (logits.gather(-1, drawn)[:, 0].float() / temperature - normaliser).clamp(max=0)  # against rounding
+    return forced.where(forced >= 0, drawn[:, 0]), logprobs
 
 
 def _draw(blocks: Tensor, masses: Tensor, uniforms: Tensor) -> Tensor:

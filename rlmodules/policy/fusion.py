@@ -1,4 +1,4 @@
-"""Where the GPU kernels run, and small functions that torch compiles into such kernels."""
+"""Where the GPU kernels run, and the functions that torch compiles into such kernels."""
 
 from collections.abc import Callable
 from functools import cache, wraps

@@ -4,6 +4,7 @@ It runs only under a `Layout`, on the model's own modules and weights. Any other
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -46,28 +47,57 @@ def _project(module: Any, names: Sequence[str], x: Tensor) -> Sequence[Tensor]:
     return [getattr(module, name)(x) for name in names]
 
 
-def _forward(layer: Any, hidden: Tensor, *args: Any, layout: Layout | None = None, **kwargs: Any) -> Tensor:
+def _forward(layer: Any, hidden: Any, *args: Any, layout: Layout | None = None, **kwargs: Any) -> Any:
+    """While sampling, `hidden` passes between layers as two summands, which the next adds in the kernel of its norm."""
     if layout is None:
         return layer.stock_forward(hidden, *args, **kwargs)
-    hidden, dtype = hidden.squeeze(0), matmul_dtype(hidden)
-    x = _normalise(hidden, layer.input_layernorm, dtype)
-    change = _attention(layer.self_attn, x, layout, *kwargs["position_embeddings"])
-    if layout.wanted is not None and layer.self_attn.layer_idx == layer.self_attn.config.num_hidden_layers - 1:
-        hidden, change = (y.index_select(0, layout.wanted) for y in (hidden, change))
-    hidden, x = _add_and_normalise(hidden, change, layer.post_attention_layernorm, dtype)
-    return _add(hidden, _mlp(layer.mlp, x))[None]
+    attention, config = layer.self_attn, layer.self_attn.config
+    is_last, sampling = attention.layer_idx == config.num_hidden_layers - 1, torch.is_inference_mode_enabled()
+    layout.rotations = layout.rotations or _rotations(attention.scaling, *kwargs["position_embeddings"])
+    before, after = _halves(in_4_bits=hasattr(config, "quantization_config"))
+    summands = hidden if isinstance(hidden, tuple) else (hidden.squeeze(0), None)
+    hidden, query, key, value = before(*summands, layer, *layout.rotations)
+    window = getattr(config if config.model_type == "mistral" else attention, "sliding_window", None)
+    attended = layout.attend(attention, query, key, value, window).to(value.dtype).flatten(1)
+    if is_last and layout.wanted is not None:
+        hidden, attended = (x.index_select(0, layout.wanted) for x in (hidden, attended))
+    output = after(hidden, attended, layer, sampling)
+    if not sampling:
+        return output[None]
+    return _add(*output)[None] if is_last else output
 
 
-def _attention(module: Any, x: Tensor, layout: Layout, cos: Tensor, sin: Tensor) -> Tensor:
-    query, key, value = (y.view(len(x), -1, module.head_dim) for y in _project(module, ATTENTION_INPUTS, x))
-    if not layout.rotations:  # all layers share them
-        first, second = sin.chunk(2, dim=-1)
-        cos, sin = cos.transpose(0, 1), torch.cat([-first, second], dim=-1).transpose(0, 1)
-        layout.rotations = cos * module.scaling, sin * module.scaling, cos, sin
-    norms = (module.q_norm, module.k_norm) if module.config.model_type == "qwen3" else ()
-    query, key = _place(query, key, norms, x.dtype, *layout.rotations)
-    window = getattr(module.config if module.config.model_type == "mistral" else module, "sliding_window", None)
-    return module.o_proj(layout.attend(module, query, key, value, window).to(value.dtype).flatten(1))
+@cache
+def _halves(in_4_bits: bool) -> list[Any]:
+    """Compiled whole, or a GPU would wait for the host to launch each operation. 4-bit matmuls stay uncompiled."""
+    halves: list[Any] = [_before_attention, _after_attention]
+    return halves if in_4_bits else list(map(fused, halves))
+
+
+def _before_attention(hidden: Tensor, change: Tensor | None, layer: Any, *tables: Tensor) -> Sequence[Tensor]:
+    """The layer's input as one tensor, and its queries, keys and values."""
+    module, norm, dtype = layer.self_attn, layer.input_layernorm, matmul_dtype(hidden)
+    if change is None:
+        x = _normalise(hidden, norm, dtype)
+    else:
+        hidden, x = _add_and_normalise(hidden, change, norm, dtype)
+    query, key, value = (y.unflatten(1, (-1, module.head_dim)) for y in _project(module, ATTENTION_INPUTS, x))
+    norms = (module.q_norm, module.k_norm) if hasattr(module, "q_norm") else ()
+    return hidden, *_place(query, key, norms, dtype, *tables), value
+
+
+def _after_attention(hidden: Tensor, attended: Tensor, layer: Any, as_summands: bool) -> Any:
+    change = layer.self_attn.o_proj(attended)
+    hidden, x = _add_and_normalise(hidden, change, layer.post_attention_layernorm, matmul_dtype(hidden))
+    change = _mlp(layer.mlp, x)
+    return (hidden, change) if as_summands else _add(hidden, change)
+
+
+def _rotations(scaling: float, cos: Tensor, sin: Tensor) -> Sequence[Tensor]:
+    """The tables of `_rotate` for queries, which they also scale, and for keys."""
+    first, second = sin.chunk(2, dim=-1)
+    cos, sin = cos.transpose(0, 1), torch.cat([-first, second], dim=-1).transpose(0, 1)
+    return cos * scaling, sin * scaling, cos, sin
 
 
 @fused

@@ -15,7 +15,7 @@ def test_draws_invert_the_distribution_and_never_hit_a_banned_token():
     probabilities = (3 * torch.randn(700)).masked_fill(torch.rand(700) < 0.3, -torch.inf).softmax(-1)
     probabilities[:300] = probabilities[-5:] = 0  # a whole block, and the end
     uniforms = torch.linspace(0, 1 - 2**-53, 20_000, dtype=torch.float64)[:, None]
-    tokens = _draw(*_in_blocks(probabilities.log().expand(20_000, -1), 1.0), uniforms)
+    tokens = _draw(*_in_blocks(probabilities.log().expand(20_000, -1), 1.0)[:2], uniforms)
     counts = torch.bincount(tokens.flatten(), minlength=700)
     assert not counts[probabilities == 0].any()
     assert (counts - 20_000 * probabilities / probabilities.sum()).abs().max() < 2
@@ -40,7 +40,7 @@ def test_a_biased_draw_inverts_the_whole_softmax_and_logs_the_unbiased_logprob(t
 
 def test_a_bias_stays_out_of_the_logprob_when_the_blocks_are_a_view_of_the_logits(monkeypatch):
     """Inductor's are, for fp32 logits in whole blocks at temperature 1."""
-    monkeypatch.setattr("rlmodules.policy.choice._in_blocks", lambda x, _: (x[:, None], x[:, None].logsumexp(dim=-1)))
+    monkeypatch.setattr("rlmodules.policy.choice._in_blocks", lambda x, t: (x[:, None], *_in_blocks(x, t)[1:]))
     chooser, logged = Chooser(Sampling(), 1.0, (), SimpleNamespace(steer=lambda _: Steer(bias={7: 50.0})), True), []
     chooser._append = lambda draft, steer, token, logprob: logged.extend((token, logprob))
     chooser(torch.zeros(1, 256), [SimpleNamespace(state=None, random=Random(0))])

@@ -7,15 +7,20 @@ import subprocess
 import sys
 from functools import partial
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from peft import get_peft_model
 
-from rlmodules.policy import attention, cache, extension, fusion
+from rlmodules.policy import LoRA, Policy, attention, cache, extension, fusion
+from rlmodules.policy.choice import Chooser, Sampling
 from rlmodules.policy.extension import Extension
+from rlmodules.policy.loading import Pretrained
 from rlmodules.policy.tree import Tree
 from tests import naive, tiny
+from tests.policy.test_policy import episode
 from tests.policy.test_tree import random_sequences
 from tests.runs import KEEP_ALL, ROOT, SGD, assert_close
 
@@ -146,6 +151,21 @@ def test_a_fused_function_stays_compiled_for_more_variants_than_a_run_needs():
     assert all(compiled(torch.zeros(2, device=DEVICE), f"v{number}").all() for number in range(16))
 
 
+def test_the_draw_inverts_the_distribution_and_compiles_once_for_any_number_of_rows():
+    def draw(rows):
+        chooser = Chooser(Sampling(), 1.0, (), None, True)
+        drafts = [SimpleNamespace(random=random.Random(row)) for row in range(rows)]
+        logits = 3 * torch.randn(rows, 3000 * LENGTHS)
+        uniforms = torch.tensor([[random.Random(row).random()] for row in range(rows)], dtype=torch.float64)
+        expected = (logits.double().softmax(dim=-1).cumsum(dim=-1) <= uniforms).sum(dim=-1)
+        assert chooser.draw(logits.to(DEVICE), drafts)[0].tolist() == expected.tolist()
+
+    draw(64)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for rows in 63, 16, 2:
+            draw(rows)
+
+
 def test_a_run_on_the_kernels_has_the_gradient_of_a_naive_loop(fit, tmp_path):
     model = tiny.save(tmp_path / "model", "qwen3")
     flags = f"--trainer.accelerator {DEVICE.type} --trainer.limit_val_batches 0 --model.kl_coef 0.1"
@@ -155,3 +175,19 @@ def test_a_run_on_the_kernels_has_the_gradient_of_a_naive_loop(fit, tmp_path):
     trained = naive.load(model, run.weights(1))
     assert naive.largest_gap(trained, run.rollouts(1)) < 1e-3
     assert_close(run.gradient(1), naive.grpo_gradient(trained, naive.load(model), run.rollouts(1), 0.1), atol=1e-4)
+
+
+def test_compiled_layers_follow_the_switch_between_an_adapter_and_the_reference(llama):
+    policy, played = Policy(Pretrained(llama), lora=LoRA(4), gradient_checkpointing=True), episode(20)
+    stock = get_peft_model(naive.load(llama), policy.peft[0].peft_config["default"]).base_model.model
+    for name, weight in policy.trained_parameters().items():
+        stock.get_parameter(name).data.copy_(weight.data.normal_(std=0.1))
+    policy.to(DEVICE)
+    adapted, base = (naive.trained_logprobs(model, vars(played)) for model in (stock, naive.load(llama)))
+    assert (adapted - base).abs().mean() > 0.01
+    with torch.no_grad():
+        results = [logprobs([played]).cpu() for logprobs in (policy.reference_logprobs, policy.logprobs) * 2]
+    torch.testing.assert_close(results, [base, adapted] * 2, atol=1e-4, rtol=0)
+    gradient = naive.gradient(policy.model, policy.logprobs([played]).sum())
+    exact = naive.gradient(stock, adapted.sum())
+    torch.testing.assert_close(gradient, exact, atol=1e-4, rtol=1e-3, check_device=False)
