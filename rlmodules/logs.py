@@ -38,7 +38,7 @@ def as_jsonl(step: int, episodes: list[Episode], chat: Chat, end_ids: Container[
             | {"spans": _spans(episode, turn, reply, chat, end_ids)}
             for index, (turn, reply) in enumerate(zip(episode.turns, episode.replies, strict=True))
         ]
-        # Only `json` escapes any text, but it writes numbers ten times as slowly.
+        # Only `json` escapes any text, lone surrogates too, but it is slow at numbers.
         texts = json.dumps(record | {"messages": episode.messages, "turns": turns}, separators=(",", ":"))
         stream = to_json({name: getattr(episode, name) for name in ("token_ids", "logprobs", "trained")}).decode()
         lines.append(f"{texts[:-1]},{stream[1:]}\n")

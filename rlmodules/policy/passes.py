@@ -61,7 +61,7 @@ class LogprobPass(nn.Module, ABC):
 
     def _targets(self, pack: Pack, paths: list[np.ndarray], device: torch.device) -> tuple[Tensor, Targets]:
         """The distinct nodes that predict a trained token, and what they predict. `paths` gives each token's node."""
-        before = [path[np.flatnonzero(episode.trained) - 1] for episode, path in zip(pack, paths, strict=True)]
+        before = [path[np.array(episode.trained_positions) - 1] for episode, path in zip(pack, paths, strict=True)]
         nodes, firsts, rows = np.unique(np.concatenate(before), return_index=True, return_inverse=True)
         biases = [*compress(episode.biases, episode.trained) for episode in pack]
         bias = SparseBias.of([biases[first] for first in firsts.tolist()])
