@@ -1,8 +1,10 @@
 """Several ranks: FSDP2 through Lightning. `ddp` is the same code with shards of one rank, so nothing else syncs."""
 
 import atexit
+import os
 from collections.abc import Mapping
 from pathlib import Path
+from threading import Event, Thread
 from typing import Any
 
 import torch
@@ -16,6 +18,8 @@ from rlmodules import checkpoint_io
 from rlmodules.policy.copies import is_quantised
 from rlmodules.policy.passes import LogprobPass
 
+STARTER = "RLMODULES_STARTER_PID"  # of the rank that started the others, unless torchrun or SLURM did
+
 
 def gather[T](items: list[T]) -> list[T]:
     """Every rank's items, rank after rank."""
@@ -24,6 +28,13 @@ def gather[T](items: list[T]) -> list[T]:
     lists: list[Any] = [None] * dist.get_world_size()
     dist.all_gather_object(lists, items)
     return [*rank_items for rank_items in lists]
+
+
+def _end_with(parent: int, finished: Event) -> None:
+    """A rank that is killed outright cannot end those that it started, and NCCL would keep them on their GPUs."""
+    while not finished.wait(0.5):
+        if os.getppid() != parent:
+            os._exit(1)
 
 
 class ShardedStrategy(ModelParallelStrategy):
@@ -35,15 +46,27 @@ class ShardedStrategy(ModelParallelStrategy):
 
     def __init__(self, replicate: bool = False) -> None:
         super().__init__(tensor_parallel_size=1)
-        self.replicate = replicate
+        self.replicate, self.finished = replicate, Event()
+
+    def _configure_launcher(self) -> None:
+        super()._configure_launcher()
+        if self.launcher:
+            os.environ[STARTER] = str(os.getpid())
 
     def setup_environment(self) -> None:
+        self.finished.clear()
+        if os.environ.get(STARTER) == str(parent := os.getppid()):
+            Thread(target=_end_with, args=(parent, self.finished), daemon=True).start()
         self._data_parallel_size = self.num_nodes * self.num_processes
         super().setup_environment()
         self.mesh = self.device_mesh["data_parallel"]
         if self.replicate:
             names = ("replicate", "shard")
             self.mesh = init_device_mesh(self.root_device.type, (self.world_size, 1), mesh_dim_names=names)
+
+    def teardown(self) -> None:
+        self.finished.set()
+        super().teardown()
 
     def on_exception(self, exception: BaseException) -> None:
         """The other ranks may be inside a collective. NCCL would leave them there, and its shutdown would wait."""

@@ -99,11 +99,13 @@ def test_qlora_on_two_ranks_matches_one(fit, tmp_path, precision):
     assert_close({name: saved.get_parameter(name) for name in two.weights()}, two.weights(), atol=0)
 
 
-@pytest.mark.parametrize("rank", [0, 1])
-def test_a_failure_on_one_rank_ends_all(llama, tmp_path, rank):
+@pytest.mark.parametrize(("rank", "signal"), [(0, "null"), (1, "null"), (0, "SIGKILL")])
+def test_a_failure_on_one_rank_ends_all(llama, tmp_path, rank, signal):
     crash = f"--trainer.callbacks+ scripted.BreakOnNCCL --trainer.callbacks.step 1 --trainer.callbacks.rank {rank}"
-    output = forks.run(runs.MAIN, *runs.arguments(llama, tmp_path, [crash, "--trainer.devices 2"]), code=None)
-    assert "Crash" in output
+    args = runs.arguments(llama, tmp_path, [crash, f"--trainer.callbacks.send {signal} --trainer.devices 2"])
+    output = forks.run(runs.MAIN, *args, code=None)
+    assert runs.Folder(tmp_path).rollouts(0)
+    assert ("Crash" in output) == (signal == "null")
     assert "Left waiting" not in output
 
 
