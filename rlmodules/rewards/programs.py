@@ -4,6 +4,7 @@ import builtins
 import json
 import math
 import re
+import sys
 import textwrap
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -25,9 +26,11 @@ from typing import Dict, List, Optional, Set, Tuple
 """
 """What the starter code and the solutions of APPS's function-call problems take for granted."""
 
-_FENCE = re.compile(r"^[ \t]*```+[ \t]*([\w+#-]*)[ \t]*$", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*+```++[ \t]*+([\w+#-]*+)[ \t]*+$", re.MULTILINE)
 _DEFINITION = re.compile(r"^[ \t]*(?:(?:async )?def|class) +(\w+)|^(\w+) *= *lambda\b", re.MULTILINE)
-_BINDING = re.compile(r"^from .*|^\w+ *=", re.MULTILINE)
+_BINDING = re.compile(r"^from (\w+).*|^\w+ *=", re.MULTILINE)
+_EFFECT = re.compile(r"\b(?:def|class|import|print|write|writelines|exec)\b|(?<![=!<>])=(?!=)")
+_TAG = re.compile(r"""<code(?: (?:class|lang|language)=["'][\w -]*["'])?>(?:python3?(?=\n))?""")
 _CALL = re.compile(r"(?<![.\w])(\w+)\(")
 _DECIMAL = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
@@ -51,21 +54,30 @@ class Suite:
 
 
 def extract_program(reply: str) -> str | None:
-    """The last one in code tags, or else in a fence. A block that only uses an earlier one is passed over."""
+    """The last one in code tags, or else in a fence. A block that only comments on an earlier one is passed over."""
     reply = reply.replace("\r\n", "\n")
     blocks = _fenced(reply)
-    for tagged, closed, _ in (part.rpartition(CODE_CLOSE) for part in reply.split(CODE_OPEN)[1:]):
-        if closed:
-            blocks += _fenced(tagged) if tagged.lstrip().startswith("```") else [tagged]
-    program, defined = "", set[str]()
+    for tagged, closed, _ in (part.rpartition(CODE_CLOSE) for part in _TAG.split(reply)[1:]):
+        lead, fence, _ = f"\n{tagged.lstrip()}".partition("\n```")
+        if closed:  # a fence within the tags may lack its end, and one within a string is none
+            blocks += _fenced(f"{tagged}\n```") if fence and not re.search("'''|\"{3}", lead) else [tagged]
+    program, defined, acts = "", set[str](), False
     for block in blocks:
         indented = block.removesuffix(block.lstrip()).rpartition("\n")[2]  # dedent also alters lines within strings
         block = (textwrap.dedent(block) if indented else block).strip()
         own = {*names for names in _DEFINITION.findall(block)} - {""}
-        bound = {*re.findall(r"\w+|\*", line) for line in _BINDING.findall(block)}
-        if own or "*" in bound or defined.isdisjoint({block, *_CALL.findall(block)} - bound):
-            program, defined = block, own - vars(builtins).keys()
+        is_remark = (acts and not _EFFECT.search(block)) or (not own and "\n" not in block and block in program)
+        if not (is_remark or _is_example(block, own, defined)):
+            program, defined, acts = block, own - vars(builtins).keys(), bool(_EFFECT.search(block))
     return program or None
+
+
+def _is_example(block: str, own: set[str], defined: set[str]) -> bool:
+    """Whether it calls what an earlier block `defined`, and defines nothing of its `own` but tests."""
+    lines = (line[0] for line in _BINDING.finditer(block) if not line[1] or line[1] in sys.stdlib_module_names)
+    bound = own.union(*(re.findall(r"\w+|\*", line) for line in lines))
+    only_tests = all(name == "main" or name.lower().startswith(("test", "setup")) for name in own)
+    return only_tests and "*" not in bound and not defined.isdisjoint(set(_CALL.findall(block)) - bound)
 
 
 def _fenced(text: str) -> list[str]:

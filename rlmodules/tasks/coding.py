@@ -1,5 +1,6 @@
 """Python programs, judged in the sandbox by stdin/stdout tests, asserts or function calls."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +13,12 @@ from rlmodules.episodes import Problem
 from rlmodules.errors import ConfigError, require
 from rlmodules.rewards.programs import CODE_CLOSE, CODE_OPEN, Suite, extract_program, passes
 from rlmodules.seeds import derive_seed
+from rlmodules.tasks.folders import Part, natural
 from rlmodules.tasks.listed import FileSource
 from rlmodules.tasks.rows import Row, as_text
 from rlmodules.tasks.source import TASKS, Item
 from rlmodules.tasks.suites import APPS, TESTS, optional, structured, suite_of
-from rlmodules.tasks.tables import Part, natural, read_table
+from rlmodules.tasks.tables import read_table
 
 QUESTION = ("question", "description", "problem", "text", "prompt")
 SOLUTION = ("solution", "code", "answer", "canonical_solution")
@@ -61,24 +63,41 @@ class Coding(FileSource):
         """Problems in APPS's format are left out if they have no tests, or not one output for each input."""
         folders = _apps_folders(path, part) or _apps_folders(path)
         rows = map(_apps_row, folders) if folders else super().read(path, part)
-        tested = [row for row in rows if not row.column(APPS) or _is_usable(structured(row, APPS))]
+        tested = [row for row in rows if not _lacks_apps_tests(row)]
         require(tested, f"{path} has no problems with tests.")
         return tested
 
     def item(self, row: Row) -> Item:
-        statement, reference = row.prose(*QUESTION), _reference(row)
-        if row.column(*SOLUTION) == "canonical_solution":  # HumanEval's continues its prompt
-            reference = f"{row.value(*QUESTION)}{row['canonical_solution']}"
+        asked = [column] if (column := row.filled(*QUESTION)) else QUESTION
+        statement, reference = row.prose(*asked), _reference(row)
+        if (body := row.filled("canonical_solution")) and body == row.filled(*SOLUTION):
+            reference = f"{row.value(*asked)}{row[body]}"  # HumanEval's continues its prompt
         suite, about_tests = suite_of(row, reference, self.shown_tests)
         starter = optional(row, "starter_code")
         question = "\n\n".join(filter(None, [statement, about_tests, starter and f"Start from:\n{starter}"]))
         # The tests stay out of the metadata, which every episode's log repeats.
         metadata = {"id": optional(row, "task_id", "problem_id", "id"), "tests": f"{derive_seed(suite):x}"}
-        return {"question": question, "answer": reference or None, "metadata": metadata, "suite": suite}
+        names = frozenset(re.findall(r"(?<![.\w])\w+(?=[(`])", about_tests))
+        gist = " ".join(f"{statement} {starter}".casefold().split()), names
+        return {"question": question, "answer": reference or None, "metadata": metadata, "suite": suite, "gist": gist}
+
+    def content(self, problem: Problem) -> object:
+        return self._as_tested.get(problem.question, problem.question)
+
+    @cached_property
+    def _as_tested(self) -> dict[str, str]:
+        """A copy of a test problem may differ in letter case, in spacing and in the asserts that it shows."""
+        tests, _ = self._test_listing() or ([], {})
+        tested = {item["gist"]: item["question"] for item in tests}
+        return {item["question"]: tested[item["gist"]] for item in self._items if item["gist"] in tested}
+
+    @property
+    def _items(self) -> list[Item]:
+        return [*(self.rows() or ()), *(self.test_rows() or ())]
 
     @cached_property
     def _suites(self) -> dict[str, Suite]:
-        return {item["metadata"]["tests"]: item["suite"] for item in [*(self.rows() or ()), *(self.test_rows() or ())]}
+        return {item["metadata"]["tests"]: item["suite"] for item in self._items}
 
     def environment(self, brief: Brief) -> Environment | Match:
         check(self.caps)  # a run tries its environments before the model loads
@@ -94,10 +113,13 @@ class Coding(FileSource):
         return float(passes(answer, self._suites[problem.metadata["tests"]], self.caps, self.tolerance))
 
 
-def _is_usable(tests: Any) -> bool:
+def _lacks_apps_tests(row: Row) -> bool:
+    if not row.filled(APPS):
+        return bool(row.column(APPS)) and not row.filled(*TESTS, "inputs")
+    tests = structured(row, APPS)
     if isinstance(tests, dict) and all(isinstance(tests.get(key), list) for key in ("inputs", "outputs")):
-        return 0 < len(tests["inputs"]) == len(tests["outputs"])
-    return bool(tests)
+        return not 0 < len(tests["inputs"]) == len(tests["outputs"])
+    return not tests
 
 
 def _reference(row: Row) -> str:
@@ -107,9 +129,9 @@ def _reference(row: Row) -> str:
 
 def _apps_folders(path: str, part: str = "") -> list[Path]:
     """APPS has a folder per problem, within `train` and `test`."""
-    root = Path(path, part).expanduser()
+    root, within = Path(path).expanduser(), f"{part}/" if part else ""
     for depth in range(3 if root.is_dir() else 0):
-        if found := list(root.glob("*/" * depth + "question.txt")):
+        if found := list(root.glob(within + "*/" * depth + "question.txt", case_sensitive=False)):
             return sorted((file.parent for file in found), key=lambda folder: natural(str(folder)))
     return []
 

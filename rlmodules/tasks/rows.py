@@ -28,6 +28,11 @@ class Row(dict[str, Any]):
         """The first of `names` that is a column, as the row spells it."""
         return _find(tuple(self), names)
 
+    def filled(self, *names: str) -> str | None:
+        """Likewise, but not an empty one. A table that joins several kinds of rows has the columns of them all."""
+        columns = filter(None, map(self.column, names))
+        return next((c for c in columns if isinstance(self[c], list | dict) or as_text(self[c])), None)
+
     def value(self, *names: str) -> Any:
         """The value in the first of `names` that is a column. One must be."""
         if (column := _find(tuple(self), names)) is None:

@@ -1,16 +1,12 @@
 """A coding problem's tests, from a row as MBPP, APPS, MapCoder or a user writes it."""
 
 import ast
-import builtins
 import json
-import sys
-import warnings
-from contextlib import suppress
-from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
 from rlmodules.rewards.programs import Suite
+from rlmodules.tasks.asserts import asserts_of
+from rlmodules.tasks.cells import literal, parse, unpacked
 from rlmodules.tasks.rows import Row, as_text
 
 TESTS = ("tests", "test_list", "test_cases", "test")
@@ -18,46 +14,50 @@ APPS = "input_output"
 
 
 def optional(row: Row, *names: str) -> str:
-    return as_text(row.value(*names)) if row.column(*names) else ""
+    return as_text(row[column]) if (column := row.filled(*names)) else ""
 
 
 def structured(row: Row, *names: str) -> Any:
-    """A cell's list or object, which may have been saved as JSON or as Python's text. Other text stays as it is."""
-    value = row.value(*names)
-    if not (isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
-        return value
-    with suppress(ValueError, RecursionError):
-        return json.loads(value, parse_int=lambda digits: int(digits) if len(digits) < 1000 else Decimal(digits))
-    if (found := _literal(value.strip())) is ...:
-        raise row.error(f"the column '{row.column(*names)}' is not valid JSON.")
+    """The list, object or text in the first of `names` that is filled. One must be a column."""
+    column = row.filled(*names)
+    if (found := unpacked(row[column] if column else row.value(*names))) is ...:
+        raise row.error(f"the column '{column}' is not valid JSON.")
     return found
 
 
 def suite_of(row: Row, reference: str, shown: int) -> tuple[Suite, str]:
     """The tests, and what the question must say about them."""
-    if row.column(APPS):
+    if row.filled(APPS):
         tests = structured(row, APPS)
         if not isinstance(tests, dict):
             raise row.error(f"'{APPS}' must be an object with inputs and outputs.")
         return _examples(row, tests, row.value(APPS))
-    if row.column("inputs") and not row.column(*TESTS):
+    if row.column("inputs") and not row.filled(*TESTS):
         tests = {name: structured(row, name) for name in ("inputs", "outputs")}
-        return _examples(row, tests | {"fn_name": optional(row, "fn_name")}, wrapped=False)
+        return _examples(row, tests | {"fn_name": _function(row, tests["inputs"])}, wrapped=False)
     tests = structured(row, *TESTS)
     tests = [tests] if isinstance(tests, str | dict) and as_text(tests) else tests
     if not (isinstance(tests, list) and tests):
         raise row.error("it has no tests.")
     if all(isinstance(test, str) for test in tests):
-        return _asserts(row, [as_text(test) for test in tests], reference, shown)
+        imports = structured(row, "test_imports") if row.column("test_imports") else ""
+        setup = "\n".join([_lines(imports), optional(row, "test_setup_code", "setup")]).strip()
+        return asserts_of(row, "\n".join(map(as_text, tests)), setup, optional(row, "entry_point"), reference, shown)
     if not all(isinstance(test, dict) for test in tests):
         raise row.error("its tests must all be asserts, or all be objects with an input and an output.")
     cases = [Row(test, row.file, row.number, row.unit) for test in tests]
     inputs = [case.value("input", "stdin") for case in cases]
     outputs = [case.value("output", "stdout", "expected_output", "expected") for case in cases]
-    name, from_mapcoder = optional(row, "fn_name"), bool(row.column("sample_io") and optional(row, "starter_code"))
+    name, from_mapcoder = _function(row, inputs), bool(row.column("sample_io") and optional(row, "starter_code"))
     if from_mapcoder:
         name, inputs = _mapcoder_calls(row, inputs)
     return _examples(row, {"fn_name": name, "inputs": inputs, "outputs": outputs}, wrapped=from_mapcoder)
+
+
+def _function(row: Row, inputs: Any) -> str:
+    """The name of the function that `inputs` are the arguments of, or "" if they are standard input."""
+    could_be_calls = isinstance(inputs, list) and all(isinstance(arguments, list) for arguments in inputs)
+    return optional(row, "fn_name", *["entry_point", "function_name"] * could_be_calls)
 
 
 def _examples(row: Row, tests: dict[str, Any], text: Any = None, wrapped: bool = True) -> tuple[Suite, str]:
@@ -84,14 +84,14 @@ def _examples(row: Row, tests: dict[str, Any], text: Any = None, wrapped: bool =
 
 
 def _lines(value: Any) -> str:
-    text = "\n".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
-    text = text.replace("\r\n", "\n")
+    lines = value if isinstance(value, list) else [] if value is None else [value]
+    text = "\n".join(as_text(line) if isinstance(line, float) else str(line) for line in lines).replace("\r\n", "\n")
     return text if not text or text.endswith("\n") else f"{text}\n"
 
 
 def _mapcoder_calls(row: Row, inputs: list[str]) -> tuple[str, list[list[Any]]]:
     """MapCoder printed the arguments, one to a line. A parameter is text unless it always reads as another value."""
-    tree = _parse(f"{optional(row, 'starter_code')} pass")
+    tree = parse(f"{optional(row, 'starter_code')} pass")
     function = next((node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)), None) if tree else None
     if not function or not all(isinstance(text, str) for text in inputs):
         raise row.error("its starter_code must open a function, and its inputs must be text.")
@@ -103,119 +103,8 @@ def _mapcoder_calls(row: Row, inputs: list[str]) -> tuple[str, list[list[Any]]]:
             lines[at : at + extra + 1] = ["\n".join(lines[at : at + extra + 1])]
         calls.append(lines)
     texts = {place for call in calls for place, word in enumerate(call) if not _is_value(word)}
-    return function.name, [[word if n in texts else _literal(word) for n, word in enumerate(call)] for call in calls]
+    return function.name, [[word if n in texts else literal(word) for n, word in enumerate(call)] for call in calls]
 
 
 def _is_value(word: str) -> bool:
-    return isinstance(value := _literal(word), int | float | list | dict | None) and str(value) == word
-
-
-def _asserts(row: Row, tests: list[str], reference: str, shown: int) -> tuple[Suite, str]:
-    imports = structured(row, "test_imports") if row.column("test_imports") else ""
-    setup = "\n".join([_lines(imports), optional(row, "test_setup_code", "setup")]).strip()
-    solution, entry = _statements(reference), optional(row, "entry_point")
-    # HumanEval's tests call the helpers that its prompts define. The program's own could be made to fit its answers.
-    given = solution if entry and row.column("canonical_solution") else []
-    helpers = [ast.unparse(node) for node in given if isinstance(node, ast.FunctionDef) and node.name != entry]
-    code = "\n".join([*helpers, setup, *tests])
-    if not (tree := _parse(code)):
-        raise row.error("its tests are not valid Python.")
-    functions = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    starts = [f"{name}()" for name in functions if name.startswith("test") and name not in names]
-    starts += [f"check({entry})"] if entry and "check" in functions and "check" not in names else []
-    outside = [node for node in tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
-    runs = starts or any(isinstance(part, ast.Assert | ast.Call) for node in outside for part in ast.walk(node))
-    asserts = [node for node in ast.walk(tree) if isinstance(node, ast.Assert)]
-    if not (runs and asserts):
-        raise row.error("its tests run no assert.")
-    defined = {entry, *(node.name for node in solution if isinstance(node, ast.FunctionDef | ast.ClassDef))}
-    redefined = tuple(sorted(defined & vars(builtins).keys()))
-    suite = Suite(asserts="\n".join([*_imports(tree, names, solution), code, *starts]), redefined=redefined)
-    if not (entry or _needs_program(suite)):
-        raise row.error("its tests use nothing of the program's. If it redefines a built-in, name that in entry_point.")
-    if entry:
-        return suite, f"Write `{entry}`."
-    # The tests name the function. One that is shown can be hard-coded, so the last is never shown.
-    examples = [ast.unparse(node) for node in asserts[: min(shown, len(asserts) - 1)]]
-    if examples:
-        return replace(suite, given=_definitions(setup)), "\n".join(
-            filter(None, ["It must pass tests such as:", setup, *examples])
-        )
-    used = asserts[0].test.left if isinstance(asserts[0].test, ast.Compare) else asserts[0].test
-    calls = [node for node in ast.walk(used) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)]
-    own = [node for node in calls if ast.unparse(node.func) not in vars(builtins).keys() - set(redefined)]
-    return suite, f"It is used like `{ast.unparse(own[0])}`." if own else ""
-
-
-def _needs_program(suite: Suite) -> bool:
-    """Otherwise every program would get the same verdict."""
-    own = vars(builtins).keys() - set(suite.redefined)
-    for statement in _statements(suite.asserts):
-        nodes = list(ast.walk(statement))
-        known = own if isinstance(statement, ast.Assign) else own | _bound(statement)  # a value comes before its name
-        if any(isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load) and n.id not in known for n in nodes):
-            return True
-        own |= _left_by(statement)
-    return False
-
-
-def _definitions(setup: str) -> str:
-    """The imports, functions, classes and constants of `setup`, which are safe to run before the program too."""
-    attempts = []
-    for node in _statements(setup):
-        calls = {ast.unparse(call.func) for call in ast.walk(node) if isinstance(call, ast.Call)}
-        is_constant = isinstance(node, ast.Assign | ast.AnnAssign) and calls <= {"float", "namedtuple"}
-        defines = is_constant or isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
-        if defines and _left_by(node).isdisjoint({"*", *vars(builtins)}):  # it may still need a name of the program's
-            attempts.append(f"try:\n exec({ast.unparse(node)!r})\nexcept Exception:\n pass")
-    return "\n".join(attempts)
-
-
-def _left_by(statement: ast.stmt) -> set[str]:
-    """The names that later statements can use."""
-    return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else _bound(statement)
-
-
-def _bound(statement: ast.stmt) -> set[str]:
-    names = set()
-    for node in ast.walk(statement):
-        match node:
-            case ast.alias(name=name, asname=alias):
-                names.add(alias or name.partition(".")[0])
-            case (
-                ast.Name(id=name, ctx=ast.Store())
-                | ast.arg(arg=name)
-                | ast.FunctionDef(name=name)
-                | ast.ClassDef(name=name)
-            ):
-                names.add(name)
-    return names
-
-
-def _statements(code: str) -> list[ast.stmt]:
-    return tree.body if (tree := _parse(code)) else []
-
-
-def _imports(tests: ast.Module, names: set[str], solution: list[ast.stmt]) -> list[str]:
-    """MBPP's tests use what its solutions import. They must not take `math` or `Counter` from the program."""
-    owners = {ast.unparse(node.value) for node in ast.walk(tests) if isinstance(node, ast.Attribute)}
-    assigned = {node.id for node in ast.walk(tests) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    lines = [f"import {name}" for name in sorted(owners & sys.stdlib_module_names - assigned)]
-    imports = [node for node in solution if isinstance(node, ast.Import | ast.ImportFrom)]
-    return lines + [ast.unparse(node) for node in imports if names & {a.asname or a.name for a in node.names}]
-
-
-def _parse(code: str) -> ast.Module | None:
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
-        return ast.parse(code)
-    return None
-
-
-def _literal(text: str) -> Any:
-    """Its value, or `...` if it has none."""
-    match _parse(text):
-        case ast.Module(body=[ast.Expr(value=value)]):
-            with suppress(ValueError, TypeError):
-                return ast.literal_eval(value)
-    return ...
+    return isinstance(value := literal(word), int | float | list | dict | None) and str(value) == word

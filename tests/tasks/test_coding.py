@@ -3,6 +3,7 @@ import json
 from contextlib import closing
 from random import Random
 
+import numpy as np
 import pytest
 
 from rlmodules import make_task
@@ -19,6 +20,18 @@ MBPP = {"text": "Add.", "code": ADD.replace("\n", "\r\n"), "task_id": 1, "test_s
 STDIN = {"question": "Add.", "tests": [{"input": "1 2", "output": "3"}, {"input": "20 22\n", "output": "42\n"}]}
 RUNS = {"inputs": ["1 2\n", ["20 22"]], "outputs": ["3\n", ["42"]]}
 CALLS = {"fn_name": "add", "inputs": [[1, 2], [[1], [2]]], "outputs": [[3], [[1, 2]]]}
+COMMENTED = [
+    "I will put it between <code> and </code>.\n```python\n{}\n```",
+    "<code>{}</code> It is between <code> and </code>, and returns <code>a - b == 1</code>.",
+    "```python\n{}\n```\n<code></code>",
+    "```\n{}\n```\nOutput:\n```\n3\n```",
+    "<code>{}</code><code>def test_add():\n    assert add(1, 2) == 3</code>",
+    "<code>{}</code><code>from solution import add\nprint(add(1, 2))</code>",
+    "<code>Here's one:\n```python\n{}\n```</code>",
+    "<code>\n```python\n{}\n</code>\n```",
+    '<code class="language-python">{}</code>',
+    "<code>python\n{}</code>",
+]
 
 
 @pytest.fixture
@@ -61,6 +74,12 @@ def passes(load):
         ("<code>def max(): pass</code><code>print(max(1, 2))</code>", "print(max(1, 2))"),
         ("<code>def gcd(): pass</code><code>from math import *\ngcd()</code>", "from math import *\ngcd()"),
         ("<code>def f(): pass</code><code>async def f(): f()</code>", "async def f(): f()"),
+        *((reply.format(ADD), ADD) for reply in COMMENTED),
+        (f"<code>{SUM}</code> It reads with <code>input()</code>.", SUM),
+        (f"<code>n = 1\n{SUM}</code> See <code>{SUM}</code>.", f"n = 1\n{SUM}"),
+        (f"```python\nprint(0)\n```\nNo: <code>{SUM}</code>", SUM),
+        (f"<code>{ADD}\ninput()</code> Without that: <code>{ADD}</code>", ADD),
+        ("<code>def f(): pass</code><code>def main(): g()</code>", "def main(): g()"),
         ("```cpp\na\n```", None),
         ("```python\na", None),
         ("<code> </code>", None),
@@ -180,6 +199,23 @@ def add(a, b):
         row = {"question": "?", "tests": tests}
         assert passes(row, right) and not passes(row, wrong)
 
+    @pytest.mark.parametrize(
+        "tests",
+        [
+            "def test_a(): CHECK\nif __name__ == '__main__': test_a()",
+            "if __name__ == '__main__': CHECK",
+            "def test_zero(): assert add(0, 0) == 0\nclass TestAdd:\n def test_a(self): CHECK",
+            "import pytest\nfrom solution import *\ndef test_a(): CHECK\npytest.main([__file__])",
+            "class Base(unittest.TestCase):\n def setUp(self): self.r = add(1, 2)\n"
+            "class T(Base):\n def test_a(self): self.assertEqual(self.r, 3)\nsys.exit(unittest.main())",
+            "r = add(0, 0)\nassert r == 0\nr = add(1, 2)\nassert r == 3",
+        ],
+    )
+    def test_tests_run_in_whatever_style_they_are_written(self, load, tests):
+        task, problem = load({"question": "?", "tests": tests.replace("CHECK", ASSERTS[0])})
+        assert "add(" in problem.question
+        assert [task.judge(problem, code).correct for code in (ADD, "add = lambda a, b: 0")] == [True, False]
+
     def test_the_reference_tells_which_names_are_the_programs(self, passes):
         code = "from collections import Counter\ndef sum(text): return Counter(text)"
         row = {"text": "?", "code": code, "test_list": ["assert sum('aa') == Counter({'a': 2})"]}
@@ -247,6 +283,23 @@ class TestFiles:
         row |= {"test": "def check(candidate):\n    assert candidate(encode(3)) == 3\n"}
         assert not passes(row, "encode = decode = lambda x: x")
         assert passes(row, "decode = lambda x: -x")
+        assert passes({name.title(): cell for name, cell in row.items()}, "decode = lambda x: neg(encode(encode(x)))")
+
+    def test_examples_may_name_an_entry_point_and_expect_a_json_number(self, passes):
+        assert passes({"question": "?", "entry_point": "add", "tests": [{"input": [1, 2], "output": 3}]}, ADD)
+        assert passes({"question": "?", "tests": [{"input": "", "output": 0.00005}]}, "print('0.000050')")
+
+    def test_rows_of_several_kinds_may_share_their_columns(self, load):
+        rows = [MBPP, STDIN, {"question": "Sum.", "input_output": RUNS}]
+        empty = dict.fromkeys(name for row in rows for name in row)
+        joined, apart = (load(*table)[0].all_levels[0].rows for table in ([empty | row for row in rows], rows))
+        assert joined == apart and len(joined) == 3
+
+    def test_a_reworded_copy_of_a_test_problem_is_not_trained_on(self, load, tmp_path):
+        (tests := tmp_path / "tests.jsonl").write_text(json.dumps(MBPP))
+        other = MBPP | {"test_list": [test.replace("add", "plus") for test in ASSERTS]}
+        task, _ = load(MBPP | {"text": "ADD.", "test_list": ASSERTS[::-1]}, other, test_path=str(tests))
+        assert ["plus(" in problem.question for problem in task.splits.distinct(0, "train", 9)] == [True]
 
     def test_apps_as_on_the_hub(self, load, passes):
         def row(tests, **more):
@@ -267,9 +320,10 @@ class TestFiles:
         assert passes(row, "def repeat(text, n): return text * n")
         assert passes(row | {"starter_code": "", "test_list": [{"input": "1 2\n", "output": ["3"]}]}, SUM)
 
-    def test_apps_folders_give_levels_and_splits(self, tmp_path):
+    @pytest.mark.parametrize("spelt", [str.lower, str.title])
+    def test_apps_folders_give_levels_and_splits(self, tmp_path, spelt):
         for name, level in ("train/0", "interview"), ("train/1", "introductory"), ("test/0", "interview"):
-            (folder := tmp_path / name).mkdir(parents=True)
+            (folder := tmp_path / spelt(name)).mkdir(parents=True)
             (folder / "question.txt").write_text(name)
             for file, value in ("input_output", RUNS), ("solutions", [SUM]), ("metadata", {"difficulty": level}):
                 (folder / f"{file}.json").write_text(json.dumps(value))
@@ -278,7 +332,7 @@ class TestFiles:
         assert [problem.question.split()[0] for problem in problems] == ["train/1", "train/0", "test/0"]
         assert all(task.judge(problem, problem.answer).correct for problem in problems)
 
-    @pytest.mark.parametrize("cell", [json.dumps(ASSERTS), str(ASSERTS), "\r\n".join(ASSERTS)])
+    @pytest.mark.parametrize("cell", [json.dumps(ASSERTS), str(ASSERTS), str(np.array(ASSERTS)), "\r\n".join(ASSERTS)])
     def test_a_spreadsheet_gives_the_same_problem(self, load, tmp_path, cell):
         with (path := tmp_path / "sheet.csv").open("w", encoding="utf-8-sig", newline="") as file:
             csv.writer(file, delimiter=";").writerows([["Mine"], ["Question", "Tests", "ID"], ["Add.", cell, 1]])
@@ -292,7 +346,12 @@ class TestFiles:
             ({"tests": None}, "no tests"),
             ({"tests": ["assert f(]"]}, "not valid Python"),
             ({"tests": ["f(1) == 2"]}, "run no assert"),
-            ({"tests": "def check(f):\n assert f()"}, "run no assert"),
+            ({"tests": "X = float('inf')\ndef check(g):\n assert f()"}, "nothing runs the asserts in check"),
+            ({"tests": ["assert f(0)", "f(1) == 2"]}, "cannot fail"),
+            ({"tests": ["assert (f(0), 'why')"]}, "cannot fail"),
+            ({"tests": "def test_a(n): assert f(n)"}, "test_a takes arguments"),
+            ({"tests": "assert f() == pytest.approx(1)"}, "need the module 'pytest'"),
+            ({"tests": "import numpy\nassert f()"}, "need the module 'numpy'"),
             ({"tests": '[{"input": '}, "not valid JSON"),
             ({"tests": [{"input": "1"}]}, "no column 'output'"),
             ({"tests": [{"input": "1", "output": None}]}, "no output"),
