@@ -15,23 +15,26 @@ Move = tuple[str, str, str]
 
 _BLOCK = r"(?:the )?(?!(?:the|table|hand)\b)([a-z]+)\b(?: block\b)?"
 _ACTION = re.compile(
-    rf"pick[ -]?up {_BLOCK}(?: from the table)?|put[ -]?down {_BLOCK}(?: on(?:to)? the table)?"
-    rf"|stack {_BLOCK} (?:on(?:to)? (?:top of )?)?{_BLOCK}|unstack {_BLOCK} (?:from (?:(?:on |the )?top of )?)?{_BLOCK}"
+    rf"pick[ -]?up {_BLOCK}(?: (?:from|off) (?:the )?table)?|put[ -]?down {_BLOCK}(?: on(?:to)? (?:the )?table)?"
+    rf"|stack {_BLOCK},? (?:on(?:to)? (?:top of )?)?{_BLOCK}"
+    rf"|unstack {_BLOCK},? (?:(?:from|off)(?: of)? (?:on |the )?(?:top of )?)?{_BLOCK}"
 )
-_LINKS = "and|then|first|second|third|fourth|next|after that|finally|lastly|step|action|move|plan"
-_BETWEEN = re.compile(rf"(?:[ ,;.:()\[\]•\"'\u2018-\u201d\u2013\u2014→>-]|\d|\b(?:{_LINKS})\b)*+")
+_LINKS = "and|then|first|second|third|fourth|next|after that|finally|lastly|step|action|move|plan|end"
+_BETWEEN = re.compile(rf"(?:[ ,;.:)\[\]•\"'\u2018-\u201d\u2013\u2014→>-]|\d|\b(?:{_LINKS})\b)*+")
 
 
 def achieves(plan: str, start: Places, goal: Places) -> bool:
     """Whether `plan` holds nothing but legal actions, after which the goal holds."""
     if len(plan) > MAX_CHARACTERS:
         return False
-    text, state, place = " ".join(re.sub("[*`]", " ", unfenced(plan).lower()).split()), dict(start), 0
+    words = re.sub("[*`_(]", " ", unfenced(plan).lower()).replace(",", ", ").split()
+    text, state, place, block = " ".join(words), dict(start), 0, ""
     while (between := _BETWEEN.match(text, place)) and between.end() < len(text):
         if not (action := _ACTION.match(text, between.end())):
             return False
         picked, put, stacked, onto, unstacked, off = action.groups()
-        block = picked or put or stacked or unstacked
+        named = picked or put or stacked or unstacked
+        block = block if named == "it" else named
         move = (block, off or TABLE, HAND) if picked or unstacked else (block, HAND, onto or TABLE)
         if move not in moves(state):
             return False

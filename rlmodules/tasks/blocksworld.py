@@ -11,10 +11,10 @@ from typing import Any
 from rlmodules.episodes import Problem
 from rlmodules.errors import require
 from rlmodules.rewards.plans import HAND, TABLE, Move, Places, achieves, holds, in_words, search
+from rlmodules.tasks.folders import Files, Part, has_both, visible_files
 from rlmodules.tasks.listed import FileSource
 from rlmodules.tasks.rows import Row
 from rlmodules.tasks.source import TASKS, Item
-from rlmodules.tasks.tables import Part, natural
 
 COLOURS = ("red", "blue", "orange", "yellow", "white", "magenta")
 MAX_STARTS = 20  # for one seed, since a start may have no state as far away as the plan is long
@@ -96,16 +96,10 @@ class BlocksWorld(FileSource):
         return _facts({block: place for block, place in goal.items() if start[block] != place}, "must get")
 
     def read(self, path: str, part: Part) -> Iterator[Row]:
-        root = Path(path).expanduser()
-        files = sorted(root.rglob("*.pddl"), key=lambda file: natural(str(file))) if root.is_dir() else [root]
-        require(files and files[0].is_file(), f"{path} is not a PDDL instance, or a folder of them.")
-        for file in files:
-            text = re.sub(r";.*", "", file.read_text(encoding="utf-8-sig", errors="replace").lower())
-            if not (root.is_dir() and re.search(r"\(\s*domain\s", text)):
-                yield _solved(Row({}, str(file)), text)
+        return (_solved(Row({}, str(file)), _pddl(file)) for file in _instances(path).of(part))
 
     def has_test_split(self, path: str) -> bool:
-        return False
+        return has_both(_instances(path).splits)
 
     def item(self, row: Row) -> Item:
         return _item(row["start"], row["goal"], row["plan"])
@@ -141,10 +135,26 @@ def _item(start: Places, goal: Places, plan: Sequence[Move]) -> Item:
     }
 
 
+def _instances(path: str) -> Files:
+    root = Path(path).expanduser()
+    files = [file for file in visible_files(root, [".pddl"]) if not re.search(r"\(\s*domain\s", _pddl(file))]
+    require(files, f"{path} is not a PDDL instance, or a folder of them.")
+    return Files(root, files)
+
+
+def _pddl(file: Path) -> str:
+    """Without comments, which may be in any encoding."""
+    text = re.sub(r";.*", "", file.read_text(encoding="utf-8-sig", errors="replace").lower())
+    require("\0" not in text, f"{file} is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
 def _solved(row: Row, pddl: str) -> Row:
     """With the instance's start and goal, and a shortest plan. Objects take the colours in order."""
     if not (parts := re.search(r"\(\s*:objects([^()]*)\)\s*\(\s*:init(.*)\(\s*:goal(.*)", pddl, re.DOTALL)):
         raise row.error("an instance needs :objects, :init and :goal, in that order.")
+    if pddl.count("(") > pddl.count(")"):
+        raise row.error("a bracket is never closed. The file may be cut off.")
     objects = re.sub(r"\s-\s+\S+", "", parts[1]).split()
     if len(objects) > len(COLOURS):
         raise row.error(f"it has {len(objects)} blocks, and the limit is {len(COLOURS)}.")
@@ -169,6 +179,11 @@ def _solved(row: Row, pddl: str) -> Row:
     carried = [place for place in start.values() if place != TABLE]
     if len(set(carried)) < len(carried):
         raise row.error(":init has two blocks on one block, or in the hand.")
+    standing = {TABLE, HAND}
+    for _ in start:
+        standing |= {block for block, place in start.items() if place in standing and start.get(place) != HAND}
+    if start.keys() - standing:
+        raise row.error(":init has blocks that are neither in the hand nor in a tower on the table.")
     plan = next((plan for state, plan in search(start) if holds(goal, state)), None)
     if not plan:
         raise row.error("its goal cannot be reached." if plan is None else "its goal holds at the start.")

@@ -12,9 +12,10 @@ from typing import Any
 
 from rlmodules.errors import ConfigError, require
 from rlmodules.registry import check_options
+from rlmodules.tasks.folders import Part, natural
 from rlmodules.tasks.rows import Row, as_text
 from rlmodules.tasks.source import Item, Source
-from rlmodules.tasks.tables import Part, has_test_split, natural, read_table
+from rlmodules.tasks.tables import has_test_split, read_table
 
 Listing = tuple[list[Item], dict[str, list[Item]]]
 """All items in order, and those of each level."""

@@ -19,5 +19,5 @@ def read_questions(task: Task, path: str | None) -> list[Problem]:
         f"--data.task.name math --data.task.path {path} --data.task.options.answer_column null",
     )
     assert path
-    rows = read_table(path, "test", COLUMNS)
+    rows = read_table(path, "test", COLUMNS, with_unnamed=True)
     return [Problem(task.title, 0, with_choices(row.prose(*COLUMNS), choices_of(row)), None, row) for row in rows]

@@ -2,40 +2,34 @@
 
 import csv
 import json
-import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any, Literal, TextIO
+from typing import Any, TextIO
 
 lazy import datasets
 lazy from pyarrow import ArrowException, parquet, types
 
 from rlmodules.errors import ConfigError, require
+from rlmodules.tasks.folders import Files, Part, has_both, subset_of, visible_files
 from rlmodules.tasks.rows import Row, plain
 
-Part = Literal["train", "test"]
 Numbered = Iterator[tuple[str, int, Any]]
 """Records, each after its place in the file, such as "line", 3."""
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 20
-_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev)(?:ing|id|idation)?(?![a-z])(?:-\d+-of-\d+[\w-]*)?", re.IGNORECASE)
-_EDGE = r"(?:(?<![a-z])|(?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"
-_RUN_ON_SPLIT = re.compile(  # as in testset and mathTrain
-    rf"{_EDGE}(train|test|(?:val|dev)(?=set|data)|(?<![^/])eval(?=\.|$))(?:ing)?(?:data)?(?:set)?{_EDGE}", re.IGNORECASE
-)
-_SHARD = re.compile(r"-\d{5}-of-\d{5}[\w-]*|^part-\d{5}(?:-[\da-f]{4}.*|$)")
 _HUB = re.compile(r"(\w[\w.-]*/[\w.-]+)(?::([^:]*)(?::(.+))?)?")
 
 
-def read_table(path: str, part: Part = "train", columns: Collection[str] = ()) -> list[Row]:
+def read_table(path: str, part: Part = "train", columns: Collection[str] = (), with_unnamed: bool = False) -> list[Row]:
     """The rows of a file, a folder or a hub data set (`owner/name[:subset[:split]]`).
 
     Args:
         part: Which split to read, where `path` has both.
         columns: Names that the header may have. They tell it from a title above it.
+        with_unnamed: Also read the files whose names give no split.
     """
     if hub := _hub(path):
         splits = _load_hub(path, *hub)
@@ -43,61 +37,43 @@ def read_table(path: str, part: Part = "train", columns: Collection[str] = ()) -
         chosen = splits[part] if part in splits else next(iter(splits.values()))
         rows = list(_rows(path, "", _arrow(chosen.with_format("arrow")[:])))
     else:
-        root, files = Path(path).expanduser(), _files(path)
-        chosen = files.get(part) or files.get("") or files.get("train") or files.get("test") or files["val"]
-        if "" in files and len(files) > 1 and part == "train":  # a word such as the dev of std_dev may be no split
-            others = [str(file.relative_to(root)) for kind in files.values() if kind is not chosen for file in kind]
-            logging.getLogger(__name__).warning(f"{path}: going by their names, {others!r:.300} are not trained on.")
-        rows = [*_read_file(file, _subset(file.relative_to(root)), columns) for file in chosen]
+        files = _files(path)
+        chosen = files.of(part)
+        if with_unnamed and part in files.splits:
+            chosen = chosen + files.splits.get("", [])
+        rows = [*_read_file(file, subset_of(file.relative_to(files.root)), columns) for file in chosen]
     require(rows, f"{path} has no rows.")
     return rows
 
 
 def has_test_split(path: str) -> bool:
     """Whether `path` has a test split besides its training rows."""
-    splits = _load_hub(path, *hub) if (hub := _hub(path)) else _files(path)
-    return "test" in splits and ("train" in splits or "" in splits)
+    return has_both(_load_hub(path, *hub) if (hub := _hub(path)) else _files(path).splits)
 
 
-def natural(name: str) -> list[Any]:
-    """A sort key that puts level2 before level10, and 0.25 before 0.5."""
-    return [float(part) if odd % 2 else part for odd, part in enumerate(re.split(r"((?:^-)?\d+(?:\.\d+)?)", name))]
-
-
-def _files(path: str) -> dict[str, list[Path]]:
-    """By the split that their names give, or "" for none."""
-    root = Path(path).expanduser()
+def _files(path: str) -> Files:
+    root, endings = Path(path).expanduser(), ", ".join(_READERS)
     require(root.exists(), f"{path} does not exist.")
-    if not root.is_dir():
-        require(root.suffix.lower() in _READERS, f"{path} is not a table: its name must end in {', '.join(_READERS)}.")
-        return {"": [root]}
-    files: dict[str, list[Path]] = {}
-    for file in sorted(root.rglob("*"), key=lambda file: natural(str(file))):
-        name = file.relative_to(root)
-        if file.suffix.lower() in _READERS and file.is_file() and not any(part[0] in "._" for part in name.parts):
-            # Of names that run on, the file's says more than its folder's.
-            words = _SPLIT.findall(str(name)) or _RUN_ON_SPLIT.findall(str(name))[::-1] or [""]
-            files.setdefault(re.sub("dev|eval", "val", words[0].lower()), []).append(file)
-    require(files, f"The folder {path} has no file that ends in {', '.join(_READERS)}.")
+    require(root.is_dir() or root.suffix.lower() in _READERS, f"{path} is not a table: its name must end in {endings}.")
+    files = Files(root, visible_files(root, _READERS))
+    require(files.splits, f"The folder {path} has no file that ends in {endings}.")
     return files
 
 
-def _subset(name: Path) -> str:
-    """`easy` for easy.csv, easy_test.csv, easy/train.csv and train/easy.csv."""
-    split = _SPLIT if _SPLIT.search(str(name)) else _RUN_ON_SPLIT
-    parts = (split.sub("", _SHARD.sub("", part)).strip("_-. ") for part in (*name.parent.parts, name.stem))
-    return next(filter(None, parts), "")
-
-
 def _read_file(file: Path, subset: str, columns: Collection[str]) -> list[Row]:
+    rows = list(_rows(str(file), subset, read_records(file, columns)))
+    require(rows, f"{file} has no rows.")
+    return rows
+
+
+def read_records(file: Path, columns: Collection[str] = ()) -> Numbered:
+    """In JSON, they may be any values. A file whose name gives no format is read as JSON."""
     try:
-        rows = list(_rows(str(file), subset, _READERS[file.suffix.lower()](file, columns)))
+        yield from _READERS.get(file.suffix.lower(), _json)(file, columns)
     except UnicodeDecodeError as error:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
     except OSError as error:
         raise ConfigError(f"Cannot read {file}: {error}") from error
-    require(rows, f"{file} has no rows.")
-    return rows
 
 
 def _rows(name: str, subset: str, records: Numbered) -> Iterator[Row]:
@@ -111,14 +87,21 @@ def _json(file: Path, columns: Collection[str]) -> Numbered:
     """The content tells JSON Lines from one JSON value, since published files go by either name."""
     with file.open(encoding="utf-8-sig") as text:
         lines = ((number, line) for number, line in enumerate(text, 1) if not line.isspace())
-        start = [line.strip() for _, line in islice(lines, 2)]
+        start = [line.strip().removeprefix("\ufeff") for _, line in islice(lines, 2)]
         text.seek(0)
-        if start and (start[0][0] == "[" or (start[0][-1] != "}" and not start[-1].startswith("{")) or start[0] == "{"):
+        if start and _is_one_value(*start):
             whole = _parse(text.read(), file, 1)
             entries = whole if isinstance(whole, list) else [whole]
             yield from (("entry", number, entry) for number, entry in enumerate(entries, 1))
         else:
             yield from (("line", n, _parse(line, file, n)) for n, line in enumerate(text, 1) if not line.isspace())
+
+
+def _is_one_value(first: str, second: str = "") -> bool:
+    """Going by a file's first two lines."""
+    if first.startswith("["):
+        return not (first[-1] == "]" and second.startswith("["))
+    return first == "{" or (not first.endswith("}") and not (second or first).startswith("{"))
 
 
 def _parse(text: str, file: Path, line: int) -> Any:
@@ -133,7 +116,7 @@ def _parse(text: str, file: Path, line: int) -> Any:
 def _csv(file: Path, columns: Collection[str]) -> Numbered:
     csv.field_size_limit(2**31 - 1)
     with file.open(encoding="utf-8-sig", newline="") as text:
-        skipped, separator = _find_header(text, columns)
+        skipped, separator = _find_header(text, columns, "\t" if file.suffix.lower() == ".tsv" else ",")
         reader = csv.reader(islice(text, skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
         line, names = skipped + 1, []
         try:
@@ -163,16 +146,16 @@ def _repeats(header: list[str], cells: list[str]) -> bool:
     return all(name.casefold() == cell.strip('\ufeff" ').casefold() for name, cell in pairs)
 
 
-def _find_header(text: TextIO, columns: Collection[str]) -> tuple[int, str]:
+def _find_header(text: TextIO, columns: Collection[str], usual: str) -> tuple[int, str]:
     """The lines above the header, and its separator. It is the first line with the most of `columns`."""
     wanted, found = set(map(plain, columns)), []
     for number, line in enumerate(islice(text, MAX_TITLE_LINES)):
-        for separator in SEPARATORS:
+        for separator in usual + SEPARATORS.replace(usual, ""):
             cells = [cell for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if cell]
             if re.search(r"\w", line):
                 found.append(((len(wanted & set(map(plain, cells))), -number, len(cells)), (number, separator)))
     text.seek(0)
-    return max(found, key=lambda candidate: candidate[0])[1] if found else (0, ",")
+    return max(found, key=lambda candidate: candidate[0])[1] if found else (0, usual)
 
 
 def _parquet(file: Path, columns: Collection[str]) -> Numbered:

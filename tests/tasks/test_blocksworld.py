@@ -74,6 +74,10 @@ def test_verdicts_match_a_strips_simulation_on_random_plans():
         ("```text\nAction 0: pick up red\nAction 1: stack red on blue\n```", True),
         ("move red, pick up red, stack red on blue", False),
         ("(pick-up red) (stack red blue)", True),
+        ("pick_up(red) stack(red,blue) [PLAN END]", True),
+        ("pick up red from table and stack it on blue", True),
+        ("pick up blue and stack it on red", False),
+        ("pick up blue, stack blue on red, unstack blue off red, put down it, pick up red, stack red on blue", True),
         ("pick up red, put down red, pick up red, stack red on blue", True),
         ("stack red on blue", False),
         ("pick up red, stack red on blue, unstack red from blue", False),
@@ -121,6 +125,16 @@ def test_pddl_instances_take_their_level_from_their_shortest_plan(tmp_path):
     assert task.problem(1, 0).metadata["plan_length"] == 4 and len(task.all_levels) == 2
 
 
+def test_a_folders_test_instances_are_not_trained_on(tmp_path):
+    for name, goal in ("train/1.pddl", "(on c b)"), ("test/1.PDDL", "(on b c)"), ("test/._1.pddl", ")\0"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(instance(goal))
+    (tmp_path / "domain.pddl").write_text("(define (domain blocks))")
+    splits = make_task("blocksworld", path=str(tmp_path)).splits
+    goals = [[problem.metadata["goal"] for problem in splits.distinct(0, split, 9)] for split in ("train", "test")]
+    assert goals == [[{"orange": "blue"}], [{"blue": "orange"}]]
+
+
 @pytest.mark.parametrize(
     ("goal", "message"),
     [
@@ -128,6 +142,7 @@ def test_pddl_instances_take_their_level_from_their_shortest_plan(tmp_path):
         ("(on a z)", "on a z"),
         ("(not (on b a))", "not"),
         ("(on b a)", "start"),
+        ("(on c b) (on a", "cut off"),
         ("(or (on a b) (on c b))", r"fact \(or"),
     ],
 )
@@ -142,4 +157,11 @@ def test_a_start_must_be_possible_however_it_is_spaced(tmp_path):
     assert make_task("blocksworld", path=str(file)).problem(0, 0).metadata["plan_length"] == 4
     (file := tmp_path / "two.pddl").write_text(instance("(on a b)").replace("(ontable c)", "(on c a)"))
     with pytest.raises(ConfigError, match="two blocks on one"):
+        make_task("blocksworld", path=str(file))
+    for impossible in "(on a b)", "(holding a)":
+        file.write_text(instance("(on c b)").replace("(ontable a)", impossible))
+        with pytest.raises(ConfigError, match="nor in a tower"):
+            make_task("blocksworld", path=str(file))
+    file.write_text(instance("(on a b)"), encoding="utf-16")
+    with pytest.raises(ConfigError, match="not UTF-8"):
         make_task("blocksworld", path=str(file))

@@ -71,6 +71,16 @@ def test_a_file_gives_the_same_problems_however_it_was_saved(tmp_path, name):
     assert [task.problem(0, index).item for index in range(5)] == [row | {"metadata": {}} for row in ROWS]
 
 
+def test_questions_come_from_every_file_that_is_not_for_training(tmp_path):
+    write(tmp_path / "train.csv", "question\nSeen\n")
+    write(tmp_path / "driving_test.tsv", "question\nLeft, or right?\n")
+    labelled = [{"label": labels, "text": ["x", "y"]} for labels in (["A", "B"], ["1", "2"])]
+    options = [*labelled, '["x", "y", null]', "['x' 'y']"]
+    write(tmp_path / "more.jsonl", as_lines([{"question": "Pick", "choices": choices} for choices in options]))
+    questions = [problem.question for problem in read_questions(make_task("blocksworld"), str(tmp_path))]
+    assert questions == ["Left, or right?", *["Pick\nA) x\nB) y"] * 4]
+
+
 def test_any_text_survives_a_csv_file(tmp_path):
     random = Random(0)
     for number in range(100):

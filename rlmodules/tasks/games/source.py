@@ -11,10 +11,11 @@ from rlmodules.episodes import Problem
 from rlmodules.errors import ConfigError, require, require_known
 from rlmodules.registry import Registry, check_options, defaults_of
 from rlmodules.rewards.answers import extract_answer
+from rlmodules.tasks.folders import Part, has_both
 from rlmodules.tasks.games.game import SIDES, Game
 from rlmodules.tasks.games.match import GameMatch
 from rlmodules.tasks.games.opponents import Opponent, Perfect, Search
-from rlmodules.tasks.games.records import load_records
+from rlmodules.tasks.games.records import game_files, load_records
 from rlmodules.tasks.games.reward_models import OUTCOMES, REWARD_MODELS, RewardModel
 from rlmodules.tasks.source import TASKS, Item, Source
 
@@ -91,16 +92,17 @@ class GameSource(Source):
         return None
 
     def rows(self) -> list[Item] | None:
-        return self._positions(self.path) if self.path else None
+        return self._positions(self.path, "train") if self.path else None
 
     def test_rows(self) -> list[Item] | None:
-        return self._positions(self.test_path) if self.test_path else None
+        path = self.test_path or (self.path if self.path and has_both(game_files(self.path).splits) else None)
+        return self._positions(path, "test") if path else None
 
-    def _positions(self, path: str) -> list[Item]:
+    def _positions(self, path: str, part: Part) -> list[Item]:
         """Each position of the recorded games in which one of the model's sides is to move, once."""
         game = self.game
         items: dict[Hashable, Item] = {}
-        for record in load_records(game, path):
+        for record in load_records(game, path, part):
             for length, state in enumerate(game.replay(record.moves)[: game.max_moves]):
                 if state not in items and not game.is_over(state) and game.player(state) in self.sides:
                     items[state] = self._item(record.moves[:length], state)

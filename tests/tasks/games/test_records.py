@@ -43,6 +43,23 @@ def test_every_layout_loads_from_a_folder(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl", "a.ndjson"])
+@pytest.mark.parametrize(("game", "loaded"), [(WON, ("51327", "first")), (BENCHMARK, ("1428", "unfinished"))])
+def test_the_content_and_not_the_name_gives_the_layout(tmp_path, name, game, loaded):
+    one = json.dumps(game).replace("Valid", "valid ")
+    for text, count in (one, 1), (f"\ufeff{one}\n" * 2, 2), (f"[{one},\n{one}]", 2):
+        (tmp_path / name).write_text(text)
+        assert load(tmp_path) == [loaded] * count
+
+
+def test_a_folders_test_file_is_not_trained_on(tmp_path):
+    for name, moves in ("train", [5, 1, 3, 2]), ("test", [9, 8, 7, 6]):
+        (tmp_path / f"{name}.json").write_text(json.dumps({"moves": moves}))
+    splits = make_task("tictactoe", path=str(tmp_path), levels=[{}]).splits
+    found = {s: {"".join(p.metadata["moves"]) for p in splits.distinct(0, s, 99)} for s in ("train", "test")}
+    assert {"98", "987", "9876"} <= found["test"] and all(moves[:1] != "9" for moves in found["train"])
+
+
 def test_the_sample_in_the_docs_loads(tmp_path):
     (tmp_path / "a.json").write_text(re.search(r"```json\n(.*?)```", (ROOT / "docs/games.md").read_text(), re.S)[1])
     assert load(tmp_path / "a.json") == [("51327", "first"), ("159", "unfinished")]
@@ -73,7 +90,7 @@ def test_a_path_without_games_is_refused(tmp_path):
         with pytest.raises(ConfigError, match=message):
             load(path)
     (tmp_path / "cut.json").write_text('{"moves": [1,')
-    with pytest.raises(ConfigError, match=r"cut\.json cannot be read as JSON"):
+    with pytest.raises(ConfigError, match=r"cut\.json, line 1 is not valid JSON"):
         load(tmp_path)
 
 
