@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from rlmodules.rewards.programs import Suite
 from rlmodules.tasks.cells import parse
@@ -171,9 +172,9 @@ def _statements(code: str) -> Code:
     return tree.body if (tree := parse(code)) else []
 
 
-def _nodes(code: Iterable[ast.AST]) -> Nodes:
+def _nodes(code: list[Any]) -> Nodes:
     """The outermost first."""
-    return list(ast.walk(ast.Module([*code])))  # type: ignore[arg-type]
+    return list(ast.walk(ast.Module(code)))
 
 
 def _names(nodes: Nodes) -> set[str]:

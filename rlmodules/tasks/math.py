@@ -10,7 +10,7 @@ from rlmodules.errors import require
 from rlmodules.rewards.answers import extract_answer, without_thinking
 from rlmodules.rewards.equivalence import math
 from rlmodules.rewards.notation import last_box
-from rlmodules.tasks.choices import choices_of, with_choices
+from rlmodules.tasks.choices import choices_of, labelled_letters, with_choices
 from rlmodules.tasks.listed import AUTO, FileSource
 from rlmodules.tasks.rows import Row, as_text
 from rlmodules.tasks.source import TASKS, Item
@@ -82,6 +82,8 @@ class Math(FileSource):
         return {"question": question, "answer": answer, "metadata": metadata}
 
     def _letter(self, row: Row, answer: str, choices: dict[str, str]) -> str:
+        if (labelled := labelled_letters(row).get(answer, "")) in choices:
+            return labelled
         if self.first_option is None:
             letters, kind = {text: letter for letter, text in choices.items()}, "text"
         else:

@@ -81,6 +81,11 @@ def test_questions_come_from_every_file_that_is_not_for_training(tmp_path):
     assert questions == ["Left, or right?", *["Pick\nA) x\nB) y"] * 4]
 
 
+def test_an_answer_is_an_options_own_label_before_it_is_a_text(tmp_path):
+    row = {"question": "Pick", "choices": {"label": ["1", "2"], "text": ["2", "1"]}, "answer": "2"}
+    assert make_task("math", path=write(tmp_path / "a.jsonl", as_lines([row]))).problem(0, 0).answer == "B"
+
+
 def test_any_text_survives_a_csv_file(tmp_path):
     random = Random(0)
     for number in range(100):
