@@ -138,13 +138,24 @@ def _system() -> list[str]:
 
 
 @cache
+def modules_of(libraries: tuple[str, ...]) -> set[str]:
+    """The names by which a program imports them."""
+    return {top.partition(".")[0] for top in _installed(libraries)}
+
+
+@cache
 def _libraries(names: tuple[str, ...]) -> list[str]:
-    words = []
+    return [*_shown(path, Path(LIBRARIES, top)) for top, path in _installed(names).items()]
+
+
+def _installed(names: tuple[str, ...]) -> dict[str, Path]:
+    """The top files and folders of these libraries."""
+    paths = {}
     for name in names:
         try:
             library = metadata.distribution(name)
         except metadata.PackageNotFoundError, ValueError:
             raise ConfigError(f"The sandbox's library '{name}' is not installed.") from None
         for top in sorted({file.parts[0] for file in library.files or ()} - {"..", "__pycache__"}):
-            words += _shown(Path(str(library.locate_file(top))), Path(LIBRARIES, top))
-    return words
+            paths[top] = Path(str(library.locate_file(top)))
+    return paths

@@ -59,16 +59,16 @@ def extract_program(reply: str) -> str | None:
     blocks = _fenced(reply)
     for tagged, closed, _ in (part.rpartition(CODE_CLOSE) for part in _TAG.split(reply)[1:]):
         lead, fence, _ = f"\n{tagged.lstrip()}".partition("\n```")
-        if closed:  # a fence within the tags may lack its end, and one within a string is none
-            blocks += _fenced(f"{tagged}\n```") if fence and not re.search("'''|\"{3}", lead) else [tagged]
-    program, defined, acts = "", set[str](), False
+        if closed:  # a fence within the tags may lack its start or its end, and one within a string is none
+            blocks += [lead, *_fenced(f"{tagged}\n```")] if fence and not re.search("'''|\"{3}", lead) else [tagged]
+    program, defined, acted = "", set[str](), False
     for block in blocks:
         indented = block.removesuffix(block.lstrip()).rpartition("\n")[2]  # dedent also alters lines within strings
         block = (textwrap.dedent(block) if indented else block).strip()
         own = {*names for names in _DEFINITION.findall(block)} - {""}
-        is_remark = (acts and not _EFFECT.search(block)) or (not own and "\n" not in block and block in program)
-        if not (is_remark or _is_example(block, own, defined)):
-            program, defined, acts = block, own - vars(builtins).keys(), bool(_EFFECT.search(block))
+        acts = bool(_EFFECT.search(block))
+        if (acts or not acted) and not _is_example(block, own, defined):
+            program, defined, acted = block, own - vars(builtins).keys(), acts
     return program or None
 
 
@@ -76,7 +76,7 @@ def _is_example(block: str, own: set[str], defined: set[str]) -> bool:
     """Whether it calls what an earlier block `defined`, and defines nothing of its `own` but tests."""
     lines = (line[0] for line in _BINDING.finditer(block) if not line[1] or line[1] in sys.stdlib_module_names)
     bound = own.union(*(re.findall(r"\w+|\*", line) for line in lines))
-    only_tests = all(name == "main" or name.lower().startswith(("test", "setup")) for name in own)
+    only_tests = all(name.lower().startswith(("test", "setup")) for name in own)
     return only_tests and "*" not in bound and not defined.isdisjoint(set(_CALL.findall(block)) - bound)
 
 

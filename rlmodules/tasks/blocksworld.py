@@ -137,9 +137,13 @@ def _item(start: Places, goal: Places, plan: Sequence[Move]) -> Item:
 
 def _instances(path: str) -> Files:
     root = Path(path).expanduser()
-    files = [file for file in visible_files(root, [".pddl"]) if not re.search(r"\(\s*domain\s", _pddl(file))]
+    files = [file for file in visible_files(root, [".pddl"]) if not _is_domain(_pddl(file))]
     require(files, f"{path} is not a PDDL instance, or a folder of them.")
     return Files(root, files)
+
+
+def _is_domain(pddl: str) -> bool:
+    return bool(re.search(r"\(\s*domain\s", pddl)) and ":init" not in pddl
 
 
 def _pddl(file: Path) -> str:

@@ -35,3 +35,7 @@ def literal(text: str) -> Any:
             with suppress(ValueError, TypeError):
                 return ast.literal_eval(value)
     return ...
+
+
+def statements(code: str) -> list[ast.stmt]:
+    return tree.body if (tree := parse(code)) else []

@@ -1,6 +1,5 @@
 """Python programs, judged in the sandbox by stdin/stdout tests, asserts or function calls."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlmodules.envs import Brief, Environment, Match
+from rlmodules.envs.confinement import modules_of
 from rlmodules.envs.sandbox import Caps, check
 from rlmodules.episodes import Problem
 from rlmodules.errors import ConfigError, require
@@ -72,13 +72,12 @@ class Coding(FileSource):
         statement, reference = row.prose(*asked), _reference(row)
         if (body := row.filled("canonical_solution")) and body == row.filled(*SOLUTION):
             reference = f"{row.value(*asked)}{row[body]}"  # HumanEval's continues its prompt
-        suite, about_tests = suite_of(row, reference, self.shown_tests)
+        suite, about_tests = suite_of(row, reference, self.shown_tests, modules_of(self.caps.libraries))
         starter = optional(row, "starter_code")
         question = "\n\n".join(filter(None, [statement, about_tests, starter and f"Start from:\n{starter}"]))
         # The tests stay out of the metadata, which every episode's log repeats.
         metadata = {"id": optional(row, "task_id", "problem_id", "id"), "tests": f"{derive_seed(suite):x}"}
-        names = frozenset(re.findall(r"(?<![.\w])\w+(?=[(`])", about_tests))
-        gist = " ".join(f"{statement} {starter}".casefold().split()), names
+        gist = " ".join(f"{statement} {starter} {'' if suite.asserts else about_tests}".casefold().split())
         return {"question": question, "answer": reference or None, "metadata": metadata, "suite": suite, "gist": gist}
 
     def content(self, problem: Problem) -> object:
@@ -86,10 +85,11 @@ class Coding(FileSource):
 
     @cached_property
     def _as_tested(self) -> dict[str, str]:
-        """A copy of a test problem may differ in letter case, in spacing and in the asserts that it shows."""
+        """The test problem's question, for each copy of one that differs in letter case, spacing or shown asserts."""
         tests, _ = self._test_listing() or ([], {})
-        tested = {item["gist"]: item["question"] for item in tests}
-        return {item["question"]: tested[item["gist"]] for item in self._items if item["gist"] in tested}
+        tested = {mark: item["question"] for item in tests for mark in _marks(item)}
+        copies = {item["question"]: tested[mark] for item in self._items for mark in _marks(item) if mark in tested}
+        return copies | {item["question"]: item["question"] for item in tests}
 
     @property
     def _items(self) -> list[Item]:
@@ -111,6 +111,12 @@ class Coding(FileSource):
 
     def verify(self, answer: str, problem: Problem) -> float:
         return float(passes(answer, self._suites[problem.metadata["tests"]], self.caps, self.tolerance))
+
+
+def _marks(item: Item) -> list[tuple[str, str]]:
+    """Two problems are one if they share a mark. A statement may be too general to tell their asserts apart."""
+    lines = [line.strip().casefold() for line in item["suite"].asserts.splitlines() if "assert" in line]
+    return [(item["gist"], line) for line in lines or [""]]
 
 
 def _lacks_apps_tests(row: Row) -> bool:

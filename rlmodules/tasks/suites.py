@@ -2,6 +2,7 @@
 
 import ast
 import json
+from collections.abc import Collection
 from typing import Any
 
 from rlmodules.rewards.programs import Suite
@@ -25,8 +26,8 @@ def structured(row: Row, *names: str) -> Any:
     return found
 
 
-def suite_of(row: Row, reference: str, shown: int) -> tuple[Suite, str]:
-    """The tests, and what the question must say about them."""
+def suite_of(row: Row, reference: str, shown: int, libraries: Collection[str]) -> tuple[Suite, str]:
+    """The tests, and what the question must say about them. They may import `libraries`."""
     if row.filled(APPS):
         tests = structured(row, APPS)
         if not isinstance(tests, dict):
@@ -42,7 +43,11 @@ def suite_of(row: Row, reference: str, shown: int) -> tuple[Suite, str]:
     if all(isinstance(test, str) for test in tests):
         imports = structured(row, "test_imports") if row.column("test_imports") else ""
         setup = "\n".join([_lines(imports), optional(row, "test_setup_code", "setup")]).strip()
-        return asserts_of(row, "\n".join(map(as_text, tests)), setup, optional(row, "entry_point"), reference, shown)
+        code, entry = "\n".join(map(as_text, tests)), optional(row, "entry_point")
+        try:
+            return asserts_of(row, code, setup, entry, reference, shown, libraries)
+        except RecursionError:
+            raise row.error("an expression in its tests is nested too deeply.") from None
     if not all(isinstance(test, dict) for test in tests):
         raise row.error("its tests must all be asserts, or all be objects with an input and an output.")
     cases = [Row(test, row.file, row.number, row.unit) for test in tests]
@@ -57,7 +62,8 @@ def suite_of(row: Row, reference: str, shown: int) -> tuple[Suite, str]:
 def _function(row: Row, inputs: Any) -> str:
     """The name of the function that `inputs` are the arguments of, or "" if they are standard input."""
     could_be_calls = isinstance(inputs, list) and all(isinstance(arguments, list) for arguments in inputs)
-    return optional(row, "fn_name", *["entry_point", "function_name"] * could_be_calls)
+    entry = optional(row, "entry_point", "function_name")
+    return optional(row, "fn_name") or (entry if could_be_calls and entry != "main" else "")
 
 
 def _examples(row: Row, tests: dict[str, Any], text: Any = None, wrapped: bool = True) -> tuple[Suite, str]:

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
@@ -29,7 +30,7 @@ def read_table(path: str, part: Part = "train", columns: Collection[str] = (), w
     Args:
         part: Which split to read, where `path` has both.
         columns: Names that the header may have. They tell it from a title above it.
-        with_unnamed: Also read the files whose names give no split.
+        with_unnamed: In a folder without training files, also read those whose names give no split.
     """
     if hub := _hub(path):
         splits = _load_hub(path, *hub)
@@ -39,7 +40,7 @@ def read_table(path: str, part: Part = "train", columns: Collection[str] = (), w
     else:
         files = _files(path)
         chosen = files.of(part)
-        if with_unnamed and part in files.splits:
+        if with_unnamed and part in files.splits and "train" not in files.splits:
             chosen = chosen + files.splits.get("", [])
         rows = [*_read_file(file, subset_of(file.relative_to(files.root)), columns) for file in chosen]
     require(rows, f"{path} has no rows.")
@@ -99,9 +100,16 @@ def _json(file: Path, columns: Collection[str]) -> Numbered:
 
 def _is_one_value(first: str, second: str = "") -> bool:
     """Going by a file's first two lines."""
-    if first.startswith("["):
-        return not (first[-1] == "]" and second.startswith("["))
-    return first == "{" or (not first.endswith("}") and not (second or first).startswith("{"))
+    if not second:
+        return first.startswith("[")
+    return first.endswith(("{", "[")) or not (_is_json(first) or _is_json(second))
+
+
+def _is_json(line: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        json.loads(line)
+        return True
+    return False
 
 
 def _parse(text: str, file: Path, line: int) -> Any:

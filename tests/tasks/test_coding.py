@@ -30,6 +30,7 @@ COMMENTED = [
     "<code>Here's one:\n```python\n{}\n```</code>",
     "<code>\n```python\n{}\n</code>\n```",
     '<code class="language-python">{}</code>',
+    "<code>{}\n```\n</code>",
     "<code>python\n{}</code>",
 ]
 
@@ -76,10 +77,10 @@ def passes(load):
         ("<code>def f(): pass</code><code>async def f(): f()</code>", "async def f(): f()"),
         *((reply.format(ADD), ADD) for reply in COMMENTED),
         (f"<code>{SUM}</code> It reads with <code>input()</code>.", SUM),
-        (f"<code>n = 1\n{SUM}</code> See <code>{SUM}</code>.", f"n = 1\n{SUM}"),
-        (f"```python\nprint(0)\n```\nNo: <code>{SUM}</code>", SUM),
+        (f"```python\ninput()\n{SUM}\n```\nNo: <code>{SUM}</code>", SUM),
+        (f"```python\n<code>\n{SUM}\n</code>\n```", SUM),
         (f"<code>{ADD}\ninput()</code> Without that: <code>{ADD}</code>", ADD),
-        ("<code>def f(): pass</code><code>def main(): g()</code>", "def main(): g()"),
+        ("<code>def f(): pass</code><code>def main(f): f()</code>", "def main(f): f()"),
         ("```cpp\na\n```", None),
         ("```python\na", None),
         ("<code> </code>", None),
@@ -203,9 +204,16 @@ def add(a, b):
         "tests",
         [
             "def test_a(): CHECK\nif __name__ == '__main__': test_a()",
-            "if __name__ == '__main__': CHECK",
+            "if '__main__' == __name__: CHECK",
+            "def main(): CHECK\nif __name__ == '__main__': main()",
+            "def test_a(): CHECK\ndef test_b(): pass\nif __name__ == '__main__':\n test_b()\n sys.exit(0)",
+            "def test_a(): CHECK\ndef run_all(): test_a()\nTESTS = [test_a]",
+            "class Base:\n def test_a(self): CHECK\nclass TestAdd(Base): pass",
+            "from unittest import TestCase, main\nclass T(TestCase):\n def test_a(self): CHECK\n"
+            "if __name__ == '__main__': main()",
+            "def close(a, b): assert a == b\nCHECK",
             "def test_zero(): assert add(0, 0) == 0\nclass TestAdd:\n def test_a(self): CHECK",
-            "import pytest\nfrom solution import *\ndef test_a(): CHECK\npytest.main([__file__])",
+            "import sys, pytest\nfrom solution import *\ndef test_a(): CHECK\npytest.main([__file__])",
             "class Base(unittest.TestCase):\n def setUp(self): self.r = add(1, 2)\n"
             "class T(Base):\n def test_a(self): self.assertEqual(self.r, 3)\nsys.exit(unittest.main())",
             "r = add(0, 0)\nassert r == 0\nr = add(1, 2)\nassert r == 3",
@@ -285,6 +293,16 @@ class TestFiles:
         assert passes(row, "decode = lambda x: -x")
         assert passes({name.title(): cell for name, cell in row.items()}, "decode = lambda x: neg(encode(encode(x)))")
 
+    def test_the_program_gets_nothing_of_the_canonical_solution(self, passes):
+        row = {"prompt": '"""Add."""\n', "canonical_solution": "add = lambda a, b: a + b\n", "entry_point": "add"}
+        row["tests"] = ASSERTS
+        assert passes(row, ADD) and not passes(row, "pass")
+
+    def test_tests_may_use_the_sandboxs_libraries(self, load):
+        row = {"question": "?", "tests": "from yaml import safe_load\nassert add(1, 2) == safe_load('3')"}
+        task, problem = load(row, options={"sandbox": {"libraries": ["PyYAML"]}})
+        assert task.judge(problem, ADD).correct
+
     def test_examples_may_name_an_entry_point_and_expect_a_json_number(self, passes):
         assert passes({"question": "?", "entry_point": "add", "tests": [{"input": [1, 2], "output": 3}]}, ADD)
         assert passes({"question": "?", "tests": [{"input": "", "output": 0.00005}]}, "print('0.000050')")
@@ -296,10 +314,11 @@ class TestFiles:
         assert joined == apart and len(joined) == 3
 
     def test_a_reworded_copy_of_a_test_problem_is_not_trained_on(self, load, tmp_path):
-        (tests := tmp_path / "tests.jsonl").write_text(json.dumps(MBPP))
-        other = MBPP | {"test_list": [test.replace("add", "plus") for test in ASSERTS]}
+        other, third = (MBPP | {"test_list": [test.replace("add", f) for test in ASSERTS]} for f in ("plus", "join"))
+        (tests := tmp_path / "tests.jsonl").write_text(json.dumps([MBPP, third, MBPP | {"test_list": ASSERTS[1:]}]))
         task, _ = load(MBPP | {"text": "ADD.", "test_list": ASSERTS[::-1]}, other, test_path=str(tests))
         assert ["plus(" in problem.question for problem in task.splits.distinct(0, "train", 9)] == [True]
+        assert len(task.splits.distinct(0, "test", 9)) == 3
 
     def test_apps_as_on_the_hub(self, load, passes):
         def row(tests, **more):
@@ -345,13 +364,19 @@ class TestFiles:
             ({"tests": []}, "no tests"),
             ({"tests": None}, "no tests"),
             ({"tests": ["assert f(]"]}, "not valid Python"),
-            ({"tests": ["f(1) == 2"]}, "run no assert"),
+            ({"tests": ["f(1)"]}, "run no assert"),
             ({"tests": "X = float('inf')\ndef check(g):\n assert f()"}, "nothing runs the asserts in check"),
             ({"tests": ["assert f(0)", "f(1) == 2"]}, "cannot fail"),
             ({"tests": ["assert (f(0), 'why')"]}, "cannot fail"),
-            ({"tests": "def test_a(n): assert f(n)"}, "test_a takes arguments"),
-            ({"tests": "assert f() == pytest.approx(1)"}, "need the module 'pytest'"),
-            ({"tests": "import numpy\nassert f()"}, "need the module 'numpy'"),
+            ({"tests": "def test_a():\n assert f(0)\n f(1) == 2"}, "cannot fail"),
+            ({"tests": "def check(g): assert g()\ndef main(): check(f)"}, "nothing runs the asserts in check"),
+            ({"tests": "def run(): assert f()\nprint()"}, "run no assert"),
+            ({"tests": "def test_a(n): assert f(n)"}, "nothing runs the asserts in test_a"),
+            ({"tests": "async def test_a(): assert f()"}, "nothing runs the asserts in test_a"),
+            ({"tests": "class T(unittest.TestCase):\n def one(self): assert f()"}, "nothing runs the asserts in T"),
+            ({"tests": "class TestF:\n def test_a(self, tmp_path): assert f()"}, "needs pytest's fixtures"),
+            ({"tests": "import pytest\nassert f() == pytest.approx(1)"}, "need 'pytest'"),
+            ({"tests": "assert f() == 1" + " + 1" * 900}, "nested too deeply|not valid Python"),
             ({"tests": '[{"input": '}, "not valid JSON"),
             ({"tests": [{"input": "1"}]}, "no column 'output'"),
             ({"tests": [{"input": "1", "output": None}]}, "no output"),
@@ -361,7 +386,7 @@ class TestFiles:
         ],
     )
     def test_a_bad_row_is_named(self, load, row, message):
-        with pytest.raises(ConfigError, match=f"line 2: .*{message}"):
+        with pytest.raises(ConfigError, match=f"line 2: .*({message})"):
             load(STDIN, {"question": "?"} | row)
 
 

@@ -71,14 +71,15 @@ def test_a_file_gives_the_same_problems_however_it_was_saved(tmp_path, name):
     assert [task.problem(0, index).item for index in range(5)] == [row | {"metadata": {}} for row in ROWS]
 
 
-def test_questions_come_from_every_file_that_is_not_for_training(tmp_path):
-    write(tmp_path / "train.csv", "question\nSeen\n")
+def test_questions_come_from_every_file_of_a_folder_that_has_no_training_files(tmp_path):
     write(tmp_path / "driving_test.tsv", "question\nLeft, or right?\n")
     labelled = [{"label": labels, "text": ["x", "y"]} for labels in (["A", "B"], ["1", "2"])]
     options = [*labelled, '["x", "y", null]', "['x' 'y']"]
     write(tmp_path / "more.jsonl", as_lines([{"question": "Pick", "choices": choices} for choices in options]))
     questions = [problem.question for problem in read_questions(make_task("blocksworld"), str(tmp_path))]
     assert questions == ["Left, or right?", *["Pick\nA) x\nB) y"] * 4]
+    write(tmp_path / "train.csv", "question\nSeen\n")
+    assert len(read_questions(make_task("blocksworld"), str(tmp_path))) == 1
 
 
 def test_an_answer_is_an_options_own_label_before_it_is_a_text(tmp_path):

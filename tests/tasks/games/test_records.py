@@ -47,7 +47,8 @@ def test_every_layout_loads_from_a_folder(tmp_path):
 @pytest.mark.parametrize(("game", "loaded"), [(WON, ("51327", "first")), (BENCHMARK, ("1428", "unfinished"))])
 def test_the_content_and_not_the_name_gives_the_layout(tmp_path, name, game, loaded):
     one = json.dumps(game).replace("Valid", "valid ")
-    for text, count in (one, 1), (f"\ufeff{one}\n" * 2, 2), (f"[{one},\n{one}]", 2):
+    ones = one, f'{{"a":\n{one}}}', f'{{"a": {one}\n}}'
+    for text, count in *((text, 1) for text in ones), (f"\ufeff{one}\n" * 2, 2), (f"[{one},\n{one}]", 2):
         (tmp_path / name).write_text(text)
         assert load(tmp_path) == [loaded] * count
 
