@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -9,21 +10,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from huggingface_hub import HfApi, ModelCard, ModelCardData
+from huggingface_hub import HfApi, ModelCard, ModelCardData, get_token
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.utils import validate_repo_id
 from lightning import Callback, Trainer
 from lightning.pytorch.utilities import rank_zero_info, rank_zero_only, rank_zero_warn
 from transformers.utils import ADAPTER_CONFIG_NAME
 
 from callbacks.export import Export
 from rlmodules import files
-from rlmodules.errors import require
+from rlmodules.errors import ConfigError, require
 from rlmodules.folder import FINAL
 from rlmodules.policy.loading import BASE_FINGERPRINT
 
 _WHOLE = ["config.json", "model.safetensors", "model.safetensors.index.json", "model-?????-of-?????.safetensors"]
 _ADAPTER = [ADAPTER_CONFIG_NAME, "adapter_model.safetensors", BASE_FINGERPRINT]
-MODEL_FILES = [*_WHOLE, *_ADAPTER, *(f"merged/{name}" for name in _WHOLE)]
-"""Those of an earlier upload must go, or its adapter would be loaded in place of new weights."""
+_TOKENIZER = ["special_tokens_map.json", "added_tokens.json", "tokenizer.json", "tokenizer.model", "chat_template.*"]
+MODEL_FILES = [*_WHOLE, *_ADAPTER, *_TOKENIZER, "merged/*"]
+"""Those of an earlier upload must go, or its adapter and its special tokens would be loaded with the new weights."""
+_IS_START = "is what the run starts from, and it loads that again to resume"
 
 
 class HubUpload(Callback):
@@ -40,35 +45,60 @@ class HubUpload(Callback):
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         exports = any(isinstance(callback, Export) for callback in trainer.callbacks)  # type: ignore[attr-defined]
         require(exports, "callbacks.hub uploads final/, which callbacks.export writes. Keep both.")
+        if trainer.is_global_zero:
+            repo_id = self._repo_id(trainer)
+            try:
+                validate_repo_id(repo_id)
+            except HFValidationError as error:
+                raise ConfigError(f"Set another --callbacks.hub.repo_id. {error}") from error
+            require(
+                not _is_one_of(repo_id, pl_module.name), f"Set another --callbacks.hub.repo_id: {repo_id} {_IS_START}."
+            )
+            require(get_token(), "callbacks.hub needs a token. Run `hf auth login`, or set HF_TOKEN.")
+
+    def _repo_id(self, trainer: Trainer) -> str:
+        return self.repo_id or Path(trainer.default_root_dir).resolve().name
+
+    def _obstacle(self, api: HfApi, repo_id: str, is_public: bool, module: Any) -> str | None:
+        if self.private and is_public:
+            return "is public"
+        if _is_one_of(repo_id, module.name, module.pretrained.base_name):
+            return _IS_START
+        if module.policy.peft and "config.json" in api.list_repo_files(repo_id):
+            return "holds a whole model, which an adapter must not replace"
+        return None
 
     @rank_zero_only
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
-        run = Path(trainer.default_root_dir).resolve()
-        folder, repo_id, api = run / FINAL, self.repo_id or run.name, HfApi()
+        folder, repo_id, api = Path(trainer.default_root_dir, FINAL).resolve(), self._repo_id(trainer), HfApi()
         files.write_text(folder / "README.md", str(_card(repo_id, trainer, pl_module)))
         try:
             repo_id = api.create_repo(repo_id, private=self.private, exist_ok=True).repo_id
             is_public = not api.model_info(repo_id).private
-            if self.private and is_public:
-                advice = "Make it private, or upload the folder to another repository."
-                rank_zero_warn(f"Nothing was uploaded: {repo_id} is public. The model is safe in {folder}. {advice}")
+            if obstacle := self._obstacle(api, repo_id, is_public, pl_module):
+                advice = f"The model is safe in {folder}. Upload that folder to another repository."
+                rank_zero_warn(f"Nothing was uploaded: {repo_id} {obstacle}. {advice}")
                 return
-            is_its_base = pl_module.policy.peft and repo_id == pl_module.pretrained.base_name
             with _to_publish(folder) if is_public else nullcontext(folder) as source:
                 api.upload_folder(
                     repo_id=repo_id,
                     folder_path=source,
                     commit_message=f"Step {trainer.global_step}",
-                    delete_patterns=None if is_its_base else MODEL_FILES,
+                    delete_patterns=MODEL_FILES,
                 )
         except Exception as error:  # whatever went wrong out there, the run itself is complete
-            retry = f"hf upload {repo_id} {folder}{' --private' * self.private}"
+            flags = ["--private"] * self.private + [f"--delete={name}" for name in MODEL_FILES]
+            retry = shlex.join(["hf", "upload", repo_id, str(folder), *flags])
             rank_zero_warn(
                 f"The upload failed: {error}\nThe model is safe in {folder}. To try again: {retry}\n"
-                "That command sends the files as they are, also to a repository that is already public."
+                "That command replaces any model there with the files as they are, also in a public repository."
             )
         else:
-            rank_zero_info(f"Uploaded to {api.endpoint}/{repo_id}")
+            rank_zero_info(f"Uploaded to {api.endpoint}/{repo_id}, which is {'public' if is_public else 'private'}.")
+
+
+def _is_one_of(repo_id: str, *names: str) -> bool:
+    return any(name.casefold() == repo_id.casefold() and not Path(name).is_dir() for name in names)
 
 
 @contextmanager
