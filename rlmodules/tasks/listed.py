@@ -15,7 +15,7 @@ from rlmodules.registry import check_options
 from rlmodules.tasks.folders import Part, natural
 from rlmodules.tasks.rows import Row, as_text
 from rlmodules.tasks.source import Item, Source
-from rlmodules.tasks.tables import has_test_split, read_table
+from rlmodules.tasks.tables import has_test_split, read_table, with_all_splits
 
 Listing = tuple[list[Item], dict[str, list[Item]]]
 """All items in order, and those of each level."""
@@ -140,7 +140,8 @@ class FileSource(Source):
         return items if self.level is None else [*levels.get(name, ()) for name in _names(self.level)]
 
     def _test_listing(self) -> Listing | None:
-        path = self.test_path or (self.path if self.path and self._scan(self.has_test_split, self.path) else None)
+        whole = self.path and with_all_splits(self.path)
+        path = self.test_path or (whole if whole and self._scan(self.has_test_split, whole) else None)
         return self._listing(path, "test") if path else None
 
     def _key(self, path: str, *names: object) -> str:

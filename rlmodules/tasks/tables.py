@@ -35,8 +35,9 @@ def read_table(path: str, part: Part = "train", columns: Collection[str] = (), w
     if hub := _hub(path):
         splits = _load_hub(path, *hub)
         require(len(splits) == 1 or part in splits, f"{path} has the splits {list(splits)}. Name one after the subset.")
-        chosen = splits[part] if part in splits else next(iter(splits.values()))
-        rows = list(_rows(path, "", _arrow(chosen.with_format("arrow")[:])))
+        split = part if part in splits else next(iter(splits))
+        path = f"The {split} split of {path}" if len(splits) > 1 else path
+        rows = list(_rows(path, "", _arrow(splits[split].with_format("arrow")[:])))
     else:
         files = _files(path)
         chosen = files.of(part)
@@ -50,6 +51,12 @@ def read_table(path: str, part: Part = "train", columns: Collection[str] = (), w
 def has_test_split(path: str) -> bool:
     """Whether `path` has a test split besides its training rows."""
     return has_both(_load_hub(path, *hub) if (hub := _hub(path)) else _files(path).splits)
+
+
+def with_all_splits(path: str) -> str:
+    """A hub data set without the split that `path` names, unless that takes in its test split."""
+    name, subset, split = _hub(path) or (None, None, None)
+    return f"{name}:{subset}" if split and not re.search("test|all", split) else path
 
 
 def _files(path: str) -> Files:

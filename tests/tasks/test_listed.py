@@ -262,6 +262,8 @@ def test_a_hub_data_set_gives_its_subset_and_splits(tmp_path, monkeypatch):
     task = make_task("math", path="owner/set:main")
     assert levels(task) == [["train0", "train1"]] and task.problem(0, 0, "test").question.startswith("test")
     assert asked == {("owner/set", "main")}
+    part = make_task("math", path="owner/set::train[:1]")
+    assert levels(part) == [["train0"]] and part.problem(0, 0, "test").question.startswith("test")
     assert levels(make_task("math", path="owner/set::test")) == [["test0", "test1"]]
     with pytest.raises(ConfigError, match=r"owner/other is no file.*no such set"):
         make_task("math", path="owner/other")
