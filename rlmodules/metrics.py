@@ -5,15 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import filterfalse
-from math import isnan
+from math import fsum, isnan
 from statistics import fmean
 from time import perf_counter
 
 import numpy as np
 import torch
+from lightning import Trainer
 from torch import Tensor
 from torchmetrics import Metric
 
+from rlmodules.distributed import gather
 from rlmodules.episodes import Episode, Group, is_flat
 from rlmodules.evaluation import results
 from rlmodules.objectives import Tokens
@@ -25,6 +27,18 @@ Metrics = dict[str, float]
 
 def prefixed(prefix: str, metrics: Metrics) -> Metrics:
     return {f"{prefix}/{name}": value for name, value in metrics.items()}
+
+
+def log_step(trainer: Trainer, metrics: Metrics) -> None:
+    """Hands a step's metrics to callbacks and loggers. `log_dict` takes 0.4 ms for each, and a level has about ten."""
+    tensors = dict(zip(metrics, torch.tensor([*metrics.values()]), strict=True))
+    trainer.callback_metrics.update(tensors)
+    trainer.logged_metrics.update(tensors)
+    every = trainer.log_every_n_steps  # type: ignore[attr-defined]
+    if every and (trainer.global_step % every == 0 or trainer.should_stop):
+        for logger in trainer.loggers:
+            logger.log_metrics(metrics | {"epoch": trainer.current_epoch}, step=trainer.global_step - 1)
+            logger.save()
 
 
 class Scopes:
@@ -48,7 +62,7 @@ def episode_metrics(episodes: list[Episode], scopes: Scopes) -> Metrics:
             by_level["reward"] = score.reward
             by_level |= prefixed("reward", score.terms)
         if episode.advantages:
-            by_level |= {"advantage": episode.advantage, "abs_advantage": abs(episode.advantage)}
+            by_level |= {"advantage": (advantage := episode.advantage), "abs_advantage": abs(advantage)}
         overall = {
             "turns": len(turns),
             "tokens": sum(turn.end - turn.start for turn in turns),
@@ -73,13 +87,17 @@ def evaluation_metrics(episodes: list[Episode], scopes: Scopes) -> Metrics:
 def group_metrics(groups: list[Group], scopes: Scopes) -> Metrics:
     drawn = [(group[0].problem.task, group[0].problem.level) for group in groups]
     shares = {f"share{scopes(*level)[-1]}": drawn.count(level) / len(groups) for level in scopes.levels}
-    return shares | {"flat_groups": fmean(map(is_flat, groups))} | _entropy([*group for group in groups])
+    return shares | {"flat_groups": fmean(map(is_flat, groups))}
 
 
-def _entropy(episodes: list[Episode]) -> Metrics:
-    """A sampled token's -log p is an unbiased estimate of the entropy. It is free, and covers skipped episodes too."""
-    logprobs = [*filterfalse(isnan, episode.unbiased_logprobs) for episode in episodes]
-    return {"entropy": -fmean(logprobs)} if logprobs else {}
+def entropy(mine: list[Episode]) -> Metrics:
+    """A sampled token's -log p is an unbiased estimate of the entropy. It is free, and covers skipped episodes too.
+
+    Each rank reads the tokens of its own episodes alone.
+    """
+    logprobs = [*filterfalse(isnan, episode.unbiased_logprobs) for episode in mine]
+    sums, counts = zip(*gather([(fsum(logprobs), len(logprobs))]), strict=True)
+    return {"entropy": -fsum(sums) / sum(counts)} if any(counts) else {}
 
 
 class TokenMetrics(Metric):

@@ -19,9 +19,11 @@ from rlmodules.metrics import (
     Scopes,
     Stopwatch,
     TokenMetrics,
+    entropy,
     episode_metrics,
     evaluation_metrics,
     group_metrics,
+    log_step,
     prefixed,
 )
 from rlmodules.objectives import KL, Advantage, ClippedRatio, GroupNormalised, KLInLoss, Loss, Objective, Tokens, Totals
@@ -150,11 +152,12 @@ class ReinforcementModule(OptimisedModule):
                 metrics = self._learn(trainable)
         self.data.feed.observe(groups)
         metrics |= episode_metrics(episodes, self.scopes) | group_metrics(groups, self.scopes)
+        metrics |= entropy([episode for episode in episodes if self._is_mine(episode.group)])
         metrics["generator_failures"] = sum(len(level.failures) for level in self.data.feed.levels)
         metrics = prefixed("train", metrics) | prefixed("time", timed.seconds)
-        self.log_dict(metrics, batch_size=1)
         if self.global_step >= self.trainer.estimated_stepping_batches:
             self.trainer.should_stop = True  # makes Lightning validate after the last step
+        log_step(self.trainer, metrics)
         return {"episodes": episodes, "metrics": metrics}
 
     def _roll_out(self, rollout: Rollout, batch: Batch, group_size: int, temperature: float, seed: int) -> list[Group]:

@@ -194,6 +194,19 @@ def test_a_logger_gets_the_same_metrics(fit, tmp_path):
         assert logged.column(name) == pytest.approx(run.column(name))
 
 
+def test_loggers_and_callbacks_get_what_log_dict_would_give_them(fit, tmp_path, monkeypatch):
+    def seen(name):
+        logger = f"--trainer.logger CSVLogger --trainer.logger.save_dir {tmp_path / name} --trainer.log_every_n_steps 2"
+        trainer = fit(logger, "--trainer.max_steps 3").cli.trainer
+        rows = runs.Folder(tmp_path / name / "lightning_logs/version_0").rows()
+        tables = [*rows, trainer.callback_metrics, trainer.logged_metrics]
+        return [{key: float(value) for key, value in table.items() if "time/" not in key} for table in tables]
+
+    ours = seen("ours")
+    monkeypatch.setattr("rlmodules.module.log_step", lambda t, metrics: t.model.log_dict(metrics, batch_size=1))
+    assert ours == [pytest.approx(table) for table in seen("lightning")]
+
+
 def test_callbacks_can_go_or_change_with_no_change_to_training(fit):
     full = fit("--model.learning_rate 0.01")
     removed = " ".join(f"--callbacks.{name} null" for name in cli.CALLBACKS)

@@ -1,5 +1,6 @@
 """Which problems train, validate and test. Content decides, so no seed, level or wording moves a problem."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from itertools import count
@@ -152,6 +153,6 @@ def reshuffled[T](items: Sequence[T], index: int, *names: object) -> T:
     return items[_shuffled(len(items), derive_seed(*names, lap))[place]]
 
 
-@lru_cache(maxsize=64)
-def _shuffled(size: int, seed: int) -> list[int]:
-    return Random(seed).sample(range(size), size)
+@lru_cache(maxsize=1024)  # more than a mixture has levels
+def _shuffled(size: int, seed: int) -> Sequence[int]:
+    return array("I", Random(seed).sample(range(size), size))
