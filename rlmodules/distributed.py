@@ -46,7 +46,7 @@ class ShardedStrategy(ModelParallelStrategy):
 
     def __init__(self, replicate: bool = False) -> None:
         super().__init__(tensor_parallel_size=1)
-        self.replicate, self.finished = replicate, Event()
+        self.replicate, self.finished, self.failed = replicate, Event(), False
 
     def _configure_launcher(self) -> None:
         super()._configure_launcher()
@@ -65,11 +65,14 @@ class ShardedStrategy(ModelParallelStrategy):
             self.mesh = init_device_mesh(self.root_device.type, (self.world_size, 1), mesh_dim_names=names)
 
     def teardown(self) -> None:
+        if not self.failed:  # or a slow rank would take the first one's end for a kill
+            self.barrier()
         self.finished.set()
         super().teardown()
 
     def on_exception(self, exception: BaseException) -> None:
         """The other ranks may be inside a collective. NCCL would leave them there, and its shutdown would wait."""
+        self.failed = True
         atexit.unregister(_destroy_dist_connection)
         atexit.register(self._end_started_ranks)
 

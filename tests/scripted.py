@@ -137,6 +137,15 @@ class BreakOnNCCL(Break):
         os._exit(1)
 
 
+class Linger(Callback):
+    """The second rank outlasts the time that the first needs to end."""
+
+    def on_validation_end(self, trainer, pl_module):
+        if trainer.global_rank:
+            time.sleep(5)
+            print("Lingered", flush=True)
+
+
 class Litter(Callback):
     """Leaves a cycle at the end of each step, and says at the next what the garbage collector still reaches."""
 

@@ -109,6 +109,11 @@ def test_a_failure_on_one_rank_ends_all(llama, tmp_path, rank, signal):
     assert "Left waiting" not in output
 
 
+def test_a_slow_rank_outlives_a_normal_end_of_the_first(llama, tmp_path):
+    flags = "--trainer.callbacks+ scripted.Linger --trainer.devices 2"
+    assert "Lingered" in forks.run(runs.MAIN, *runs.arguments(llama, tmp_path, [flags], "validate"))
+
+
 def test_the_8_bit_optimiser_is_refused_with_the_reason(llama, tmp_path):
     args = runs.arguments(llama, tmp_path, ["--trainer.devices 2 --model.optimizer bitsandbytes.optim.AdamW8bit"])
     assert "cannot update sharded weights" in forks.run(runs.MAIN, *args, ranks=2, code=2)
