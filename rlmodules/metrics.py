@@ -11,7 +11,7 @@ from time import perf_counter
 
 import numpy as np
 import torch
-from lightning import Trainer
+from lightning import LightningModule
 from torch import Tensor
 from torchmetrics import Metric
 
@@ -29,16 +29,14 @@ def prefixed(prefix: str, metrics: Metrics) -> Metrics:
     return {f"{prefix}/{name}": value for name, value in metrics.items()}
 
 
-def log_step(trainer: Trainer, metrics: Metrics) -> None:
-    """Hands a step's metrics to callbacks and loggers. `log_dict` takes 0.4 ms for each, and a level has about ten."""
+def log_step(module: LightningModule, metrics: Metrics) -> None:
+    """Without a logger, callbacks get them directly: `log_dict` takes 0.4 ms for each, and a level has about ten."""
+    if module.loggers:
+        module.log_dict(metrics, batch_size=1)
+        return
     tensors = dict(zip(metrics, torch.tensor([*metrics.values()]), strict=True))
-    trainer.callback_metrics.update(tensors)
-    trainer.logged_metrics.update(tensors)
-    every = trainer.log_every_n_steps  # type: ignore[attr-defined]
-    if every and (trainer.global_step % every == 0 or trainer.should_stop):
-        for logger in trainer.loggers:
-            logger.log_metrics(metrics | {"epoch": trainer.current_epoch}, step=trainer.global_step - 1)
-            logger.save()
+    module.trainer.callback_metrics.update(tensors)
+    module.trainer.logged_metrics.update(tensors)
 
 
 class Scopes:

@@ -157,7 +157,7 @@ class ReinforcementModule(OptimisedModule):
         metrics = prefixed("train", metrics) | prefixed("time", timed.seconds)
         if self.global_step >= self.trainer.estimated_stepping_batches:
             self.trainer.should_stop = True  # makes Lightning validate after the last step
-        log_step(self.trainer, metrics)
+        log_step(self, metrics)
         return {"episodes": episodes, "metrics": metrics}
 
     def _roll_out(self, rollout: Rollout, batch: Batch, group_size: int, temperature: float, seed: int) -> list[Group]:

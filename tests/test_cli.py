@@ -192,19 +192,11 @@ def test_a_logger_gets_the_same_metrics(fit, tmp_path):
     logged = runs.Folder(tmp_path / "logs/lightning_logs/version_0")
     for name in "train/reward", "val/reward":
         assert logged.column(name) == pytest.approx(run.column(name))
-
-
-def test_loggers_and_callbacks_get_what_log_dict_would_give_them(fit, tmp_path, monkeypatch):
-    def seen(name):
-        logger = f"--trainer.logger CSVLogger --trainer.logger.save_dir {tmp_path / name} --trainer.log_every_n_steps 2"
-        trainer = fit(logger, "--trainer.max_steps 3").cli.trainer
-        rows = runs.Folder(tmp_path / name / "lightning_logs/version_0").rows()
-        tables = [*rows, trainer.callback_metrics, trainer.logged_metrics]
-        return [{key: float(value) for key, value in table.items() if "time/" not in key} for table in tables]
-
-    ours = seen("ours")
-    monkeypatch.setattr("rlmodules.module.log_step", lambda t, metrics: t.model.log_dict(metrics, batch_size=1))
-    assert ours == [pytest.approx(table) for table in seen("lightning")]
+    seen = [
+        {name: float(value) for name, value in trainer.callback_metrics.items() if not name.startswith("time/")}
+        for trainer in (run.cli.trainer, fit().cli.trainer)
+    ]
+    assert "train/reward" in seen[0] and seen[0] == pytest.approx(seen[1])
 
 
 def test_callbacks_can_go_or_change_with_no_change_to_training(fit):
