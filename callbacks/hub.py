@@ -26,6 +26,7 @@ from rlmodules.policy.loading import BASE_FINGERPRINT
 _WHOLE = ["config.json", "model.safetensors", "model.safetensors.index.json", "model-?????-of-?????.safetensors"]
 _ADAPTER = [ADAPTER_CONFIG_NAME, "adapter_model.safetensors", BASE_FINGERPRINT]
 _TOKENIZER = ["special_tokens_map.json", "added_tokens.json", "tokenizer.json", "tokenizer.model", "chat_template.*"]
+_TOKENIZER += ["vocab.json", "merges.txt", "additional_chat_templates/*"]
 MODEL_FILES = [*_WHOLE, *_ADAPTER, *_TOKENIZER, "merged/*"]
 """Those of an earlier upload must go, or its adapter and its special tokens would be loaded with the new weights."""
 _IS_START = "is what the run starts from, and it loads that again to resume"

@@ -29,7 +29,7 @@ from typing import Dict, List, Optional, Set, Tuple
 _FENCE = re.compile(r"^[ \t]*+```++[ \t]*+([\w+#-]*+)[ \t]*+$", re.MULTILINE)
 _DEFINITION = re.compile(r"^[ \t]*(?:(?:async )?def|class) +(\w+)|^(\w+) *= *lambda\b", re.MULTILINE)
 _BINDING = re.compile(r"^from (\w+).*|^\w+ *=", re.MULTILINE)
-_EFFECT = re.compile(r"\b(?:def|class|import|print|write|writelines|exec)\b|(?<![=!<>])=(?!=)")
+_EFFECT = re.compile(r"\b(?:def|class|import) |\b(?:print|write|writelines|exec) ?\(|(?<![=!<>])=(?!=)")
 _TAG = re.compile(r"""<code(?: (?:class|lang|language)=["'][\w -]*["'])?>(?:python3?(?=\n))?""")
 _CALL = re.compile(r"(?<![.\w])(\w+)\(")
 _DECIMAL = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)

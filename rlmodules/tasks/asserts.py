@@ -20,8 +20,9 @@ def asserts_of(
         raise row.error("its tests are not valid Python.")
     solution = statements(reference)
     # HumanEval's tests call the helpers that its prompts define. The program's own could be made to fit its answers.
-    prompted = _prompted(row, reference, solution) if entry else []
-    helpers = [node for node in prompted if isinstance(node, ast.FunctionDef)]
+    body = str(row[column]).strip() if entry and (column := row.filled("canonical_solution")) else ""
+    others = [node for node in solution if body and getattr(node, "name", None) != entry]
+    helpers = [node for node in others if isinstance(node, ast.FunctionDef)]
     script = script_of(row, [*helpers, *prepared.body], tree.body, entry)
     nodes = nodes_of(script)
     script = [*_imports(nodes, solution), *_importable(row, script, names_in(nodes), libraries)]
@@ -29,6 +30,8 @@ def asserts_of(
     redefined = tuple(sorted(defined & vars(builtins).keys()))
     suite = Suite(asserts=_text(script), redefined=redefined)
     if entry:
+        prompt_lines = reference.rpartition(body)[0].count("\n") if body else 0
+        prompted = [node for node in others if (node.end_lineno or 0) <= prompt_lines]
         return replace(suite, given=_definitions(prompted)), f"Write `{entry}`."
     if not (needed := _of_the_program(script, redefined)):  # every program would get the same verdict
         raise row.error("its tests use nothing of the program's. If it redefines a built-in, name that in entry_point.")
@@ -41,13 +44,6 @@ def asserts_of(
     return suite, next((f"It is used like `{ast.unparse(call)}`." for call in calls), "")
 
 
-def _prompted(row: Row, reference: str, solution: Code) -> Code:
-    """The statements that are whole before the canonical solution begins."""
-    body = str(row[column]).strip() if (column := row.filled("canonical_solution")) else ""
-    lines = reference.rpartition(body)[0].count("\n") if body else 0
-    return [node for node in solution if (node.end_lineno or 0) <= lines]
-
-
 def _importable(row: Row, script: Code, names: set[str], libraries: Collection[str]) -> Code:
     """Without the imports that the sandbox lacks, which the tests must then not use."""
     for node in script:
@@ -56,7 +52,10 @@ def _importable(row: Row, script: Code, names: set[str], libraries: Collection[s
                 module = (getattr(node, "module", None) or alias.name).partition(".")[0]
                 if module not in sys.stdlib_module_names and module not in libraries:
                     if _bound([alias]) & (names | {"*"}):
-                        raise row.error(f"its tests need '{module}'. Add it to data.task.options.sandbox.libraries.")
+                        raise row.error(
+                            f"its tests need '{module}'. Add a package to data.task.options.sandbox.libraries. "
+                            "The program's names need no import."
+                        )
                     node.names.remove(alias)
     return [node for node in script if not isinstance(node, ast.Import | ast.ImportFrom) or node.names]
 

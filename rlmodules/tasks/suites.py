@@ -63,7 +63,8 @@ def _function(row: Row, inputs: Any) -> str:
     """The name of the function that `inputs` are the arguments of, or "" if they are standard input."""
     could_be_calls = isinstance(inputs, list) and all(isinstance(arguments, list) for arguments in inputs)
     entry = optional(row, "entry_point", "function_name")
-    return optional(row, "fn_name") or (entry if could_be_calls and entry != "main" else "")
+    reads_lines = could_be_calls and entry == "main" and all(isinstance(line, str) for one in inputs for line in one)
+    return optional(row, "fn_name") or (entry if could_be_calls and not reads_lines else "")
 
 
 def _examples(row: Row, tests: dict[str, Any], text: Any = None, wrapped: bool = True) -> tuple[Suite, str]:

@@ -56,7 +56,7 @@ def has_test_split(path: str) -> bool:
 def with_all_splits(path: str) -> str:
     """A hub data set without the split that `path` names, unless that takes in its test split."""
     name, subset, split = _hub(path) or (None, None, None)
-    return f"{name}:{subset}" if split and not re.search("test|all", split) else path
+    return f"{name}:{subset}".rstrip(":") if split and not re.search(r"\b(?:test|all)\b", split) else path
 
 
 def _files(path: str) -> Files:
@@ -109,7 +109,8 @@ def _is_one_value(first: str, second: str = "") -> bool:
     """Going by a file's first two lines."""
     if not second:
         return first.startswith("[")
-    return first.endswith(("{", "[")) or not (_is_json(first) or _is_json(second))
+    is_broken_line = not first.startswith("[") and not first.endswith(("{", "[")) and _is_json(second)
+    return not (_is_json(first) or is_broken_line)
 
 
 def _is_json(line: str) -> bool:

@@ -31,6 +31,7 @@ COMMENTED = [
     "<code>\n```python\n{}\n</code>\n```",
     '<code class="language-python">{}</code>',
     "<code>{}\n```\n</code>",
+    "```python\n{}\n```\n<code>To print it:\n```bash\npython add.py\n```</code>",
     "<code>python\n{}</code>",
 ]
 
@@ -211,7 +212,10 @@ def add(a, b):
             "class Base:\n def test_a(self): CHECK\nclass TestAdd(Base): pass",
             "from unittest import TestCase, main\nclass T(TestCase):\n def test_a(self): CHECK\n"
             "if __name__ == '__main__': main()",
-            "def close(a, b): assert a == b\nCHECK",
+            "def check_close(a, b): assert a == b\nCHECK",
+            "def test_a(): assert add(*ARGS) == 3\nif __name__ == '__main__':\n ARGS = 1, 2\n test_a()",
+            "def test_a(): CHECK\ndef main(): sys.exit(0)\nif __name__ == '__main__': main()",
+            "def test_a(): CHECK\ntry: test_a()\nexcept AssertionError: print('failed')",
             "def test_zero(): assert add(0, 0) == 0\nclass TestAdd:\n def test_a(self): CHECK",
             "import sys, pytest\nfrom solution import *\ndef test_a(): CHECK\npytest.main([__file__])",
             "class Base(unittest.TestCase):\n def setUp(self): self.r = add(1, 2)\n"
@@ -298,6 +302,11 @@ class TestFiles:
         row["tests"] = ASSERTS
         assert passes(row, ADD) and not passes(row, "pass")
 
+    def test_neither_a_stub_nor_a_helper_named_check_stands_in_for_the_program(self, passes):
+        row = {"prompt": "def add(a, b): pass\n", "canonical_solution": ADD, "entry_point": "add"}
+        row["tests"] = "def check(a, b): assert a == b\ndef test_a(): check(add(1, 2), 3)"
+        assert passes(row, ADD) and not passes(row, "add = max")
+
     def test_tests_may_use_the_sandboxs_libraries(self, load):
         row = {"question": "?", "tests": "from yaml import safe_load\nassert add(1, 2) == safe_load('3')"}
         task, problem = load(row, options={"sandbox": {"libraries": ["PyYAML"]}})
@@ -370,7 +379,8 @@ class TestFiles:
             ({"tests": ["assert (f(0), 'why')"]}, "cannot fail"),
             ({"tests": "def test_a():\n assert f(0)\n f(1) == 2"}, "cannot fail"),
             ({"tests": "def check(g): assert g()\ndef main(): check(f)"}, "nothing runs the asserts in check"),
-            ({"tests": "def run(): assert f()\nprint()"}, "run no assert"),
+            ({"tests": "def run(): assert f()\nassert f(0)"}, "nothing runs the asserts in run"),
+            ({"tests": "def run(g): assert g()\nprint()"}, "run no assert"),
             ({"tests": "def test_a(n): assert f(n)"}, "nothing runs the asserts in test_a"),
             ({"tests": "async def test_a(): assert f()"}, "nothing runs the asserts in test_a"),
             ({"tests": "class T(unittest.TestCase):\n def one(self): assert f()"}, "nothing runs the asserts in T"),

@@ -48,7 +48,7 @@ def test_every_layout_loads_from_a_folder(tmp_path):
 def test_the_content_and_not_the_name_gives_the_layout(tmp_path, name, game, loaded):
     one = json.dumps(game).replace("Valid", "valid ")
     ones = one, f'{{"a":\n{one}}}', f'{{"a": {one}\n}}'
-    for text, count in *((text, 1) for text in ones), (f"\ufeff{one}\n" * 2, 2), (f"[{one},\n{one}]", 2):
+    for text, count in *((text, 1) for text in ones), (f"\ufeff{one}\n" * 2, 2), (f"[{one},\n{one}\n]", 2):
         (tmp_path / name).write_text(text)
         assert load(tmp_path) == [loaded] * count
 
