@@ -148,6 +148,7 @@ def _libraries(names: tuple[str, ...]) -> list[str]:
     return [*_shown(path, Path(LIBRARIES, top)) for top, path in _installed(names).items()]
 
 
+@cache
 def _installed(names: tuple[str, ...]) -> dict[str, Path]:
     """The top files and folders of these libraries."""
     paths = {}

@@ -46,17 +46,17 @@ def asserts_of(
 
 def _importable(row: Row, script: Code, names: set[str], libraries: Collection[str]) -> Code:
     """Without the imports that the sandbox lacks, which the tests must then not use."""
-    for node in script:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in list(node.names):
-                module = (getattr(node, "module", None) or alias.name).partition(".")[0]
-                if module not in sys.stdlib_module_names and module not in libraries:
-                    if _bound([alias]) & (names | {"*"}):
-                        raise row.error(
-                            f"its tests need '{module}'. Add a package to data.task.options.sandbox.libraries. "
-                            "The program's names need no import."
-                        )
-                    node.names.remove(alias)
+    aliases = [(n, alias) for n in script if isinstance(n, ast.Import | ast.ImportFrom) for alias in n.names]
+    for node, alias in aliases:
+        module = (getattr(node, "module", None) or alias.name).partition(".")[0]
+        if module in sys.stdlib_module_names or module in libraries:
+            continue
+        if _bound([alias]) & (names | {"*"}):
+            raise row.error(
+                f"its tests need '{module}'. Add a package to data.task.options.sandbox.libraries. "
+                "The program's names need no import."
+            )
+        node.names.remove(alias)
     return [node for node in script if not isinstance(node, ast.Import | ast.ImportFrom) or node.names]
 
 
@@ -66,9 +66,10 @@ def _of_the_program(script: Code, redefined: Iterable[str]) -> set[str]:
     for statement in script:
         nodes = nodes_of([statement])
         loaded = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
-        inner = set() if isinstance(statement, ast.Assign) else _bound(nodes)  # a value comes before its name
+        bound = _bound(nodes)
+        inner = set() if isinstance(statement, ast.Assign) else bound  # a value comes before its name
         needed |= loaded - inner - own
-        own |= _left_by(statement, nodes)
+        own |= _left_by(statement, bound)
     return needed
 
 
@@ -79,16 +80,15 @@ def _definitions(setup: Code) -> str:
         calls = {ast.unparse(call.func) for call in ast.walk(node) if isinstance(call, ast.Call)}
         is_constant = isinstance(node, ast.Assign | ast.AnnAssign) and calls <= {"float", "namedtuple"}
         defines = is_constant or isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
-        if defines and _left_by(node, ast.walk(node)).isdisjoint(
-            {"*", *vars(builtins)}
-        ):  # it may still need a name of the program's
+        if defines and _left_by(node, _bound(ast.walk(node))).isdisjoint({"*", *vars(builtins)}):
+            # It may still need a name of the program's.
             attempts.append(f"try:\n exec({ast.unparse(node)!r})\nexcept Exception:\n pass")
     return "\n".join(attempts)
 
 
-def _left_by(statement: ast.stmt, nodes: Iterable[ast.AST]) -> set[str]:
-    """The names that later statements can use."""
-    return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else _bound(nodes)
+def _left_by(statement: ast.stmt, bound: set[str]) -> set[str]:
+    """Of the names `bound` within it, those that later statements can use."""
+    return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else bound
 
 
 def _bound(nodes: Iterable[ast.AST]) -> set[str]:

@@ -109,8 +109,9 @@ def _is_one_value(first: str, second: str = "") -> bool:
     """Going by a file's first two lines."""
     if not second:
         return first.startswith("[")
-    is_broken_line = not first.startswith("[") and not first.endswith(("{", "[")) and _is_json(second)
-    return not (_is_json(first) or is_broken_line)
+    if _is_json(first):
+        return False
+    return first.startswith("[") or first.endswith(("{", "[")) or not _is_json(second)  # or else a line is broken
 
 
 def _is_json(line: str) -> bool:
